@@ -1,0 +1,112 @@
+"""The output folder: whose files it holds, and how a staged dataset takes its place there."""
+
+import dataclasses
+import os
+import re
+import uuid
+from collections.abc import Iterable
+
+from tokenmill import manifest
+from tokenmill.errors import InputError, listed
+from tokenmill.io import files
+
+# While this folder exists the output is unfinished, and known to be ours.
+UNFINISHED = "_tokenmill_unfinished"
+_OURS = re.compile(
+    r"(train|valid|test)-\d{5}-of-\d{5}|manifest\.json(\.\w+\.partial)?"
+    r"|rejects/(train|valid|test)-[\w-]+\.jsonl"
+    r"|tokenizer/(vocab\.txt|tokenizer_config\.json)"
+    r"|(transformed_)?metadata/(schema\.pbtxt|asset_map)"
+    r"|transform_fn/(saved_model\.pb|fingerprint\.pb|variables/variables\.[\w-]+|assets/[\w.]+)"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Output:
+    folder: str
+    run: str
+
+    @classmethod
+    def claim(cls, name: str, overwrite: bool, inputs: Iterable[str]) -> "Output":
+        """Refuses a folder that we may not write to. Changes nothing."""
+        folder = files.absolute(name)
+        if os.path.isfile(folder):
+            raise InputError(f"--output {name} is a file. Give a new or empty folder.")
+        for path in inputs:
+            if path.startswith(folder + "/"):
+                raise InputError(f"--output {name} holds the input {path}. Give another folder.")
+        is_finished = manifest.find(folder, "dataset") is not None
+        if is_finished and not overwrite:
+            raise InputError(f"{name} holds a finished dataset. Pass --overwrite to replace it.")
+        present = files.walk(folder)
+        is_started = any(path.startswith(UNFINISHED + "/") for path in present)
+        foreign = [p for p in present if not (is_started and _is_ours(p)) or p == manifest.FILENAME]
+        if foreign and not is_finished and not (is_started and overwrite):
+            raise InputError(
+                f"{name} holds files that tokenmill did not write ({listed(foreign, 3)}). "
+                "Give a new or empty folder."
+            )
+        return cls(folder, uuid.uuid4().hex)
+
+    def temp(self, *names: str) -> str:
+        return files.join(self.folder, UNFINISHED, self.run, *names)
+
+    def staged(self, *names: str) -> str:
+        """Where a file of the dataset waits until all are ready."""
+        return self.temp("dataset", *names)
+
+    def start(self) -> None:
+        """Marks the folder as ours, and clears what earlier unfinished runs left."""
+        unfinished = files.join(self.folder, UNFINISHED)
+        try:
+            files.write(files.join(unfinished, "README"), b"Temporary files of a tokenmill run.\n")
+        except OSError as error:
+            raise InputError(f"--output {self.folder} cannot be written: {error}.") from error
+        for run in {path.split("/")[0] for path in files.walk(unfinished)} - {"README"}:
+            files.delete_folder(files.join(unfinished, run))
+        if not self._is_finished():
+            self._delete_ours(keep=())
+
+    def publish(self, names: list[str], contents: manifest.Manifest) -> None:
+        """Puts the staged files in place, and the manifest last. A retry takes up where it broke."""
+        files.delete([files.join(self.folder, manifest.FILENAME)])
+        self._delete_ours(keep=names)
+        self._move_into_place(names)
+        manifest.write(self.folder, contents)
+
+    def publish_rejects(self, names: list[str]) -> str:
+        """Leaves a failed run's rejects, never among a finished dataset's. Returns their folder."""
+        if self._is_finished():
+            return self.staged("rejects")
+        self._move_into_place(names)
+        return files.join(self.folder, "rejects")
+
+    def clean_up(self) -> None:
+        files.delete_folder(files.join(self.folder, UNFINISHED))
+
+    def discard(self) -> None:
+        """After a failure, frees the space of all but the rejects and the mark that they are ours."""
+        kept = files.walk(self.staged("rejects"))
+        for name in {path.split("/")[0] for path in files.walk(self.temp())} - {"dataset"}:
+            files.delete_folder(self.temp(name))
+        if not kept:
+            files.delete_folder(self.temp())
+            if self._is_finished() or not any(map(_OURS.fullmatch, files.walk(self.folder))):
+                self.clean_up()
+
+    def _is_finished(self) -> bool:
+        return files.exists(files.join(self.folder, manifest.FILENAME))
+
+    def _move_into_place(self, names: list[str]) -> None:
+        for name in names:
+            target = files.join(self.folder, name)
+            if files.exists(self.staged(name)) or not files.exists(target):
+                files.move(self.staged(name), target)
+
+    def _delete_ours(self, keep: Iterable[str]) -> None:
+        old = set(filter(_OURS.fullmatch, files.walk(self.folder))).difference(keep)
+        files.delete(files.join(self.folder, name) for name in old)
+
+
+def _is_ours(path: str) -> bool:
+    return path.startswith(UNFINISHED + "/") or bool(_OURS.fullmatch(path))

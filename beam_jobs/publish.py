@@ -1,0 +1,171 @@
+"""The end of the job: shards, rejects and the graph are staged, and then put in place."""
+
+import dataclasses
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+import tensorflow_transform as tft
+import tensorflow_transform.beam as tft_beam
+from apache_beam.pvalue import AsList, AsSingleton
+from tensorflow_transform.beam.tft_beam_io.beam_metadata_io import BeamDatasetMetadata
+
+from tokenmill import manifest
+from tokenmill.beam_jobs import deal, rejects
+from tokenmill.beam_jobs.job import Job
+from tokenmill.beam_jobs.read import Spooled
+from tokenmill.beam_jobs.transform import Graph, Written, raw_metadata
+from tokenmill.errors import InputError
+from tokenmill.io import files
+from tokenmill.summary import describe_reasons
+from tokenmill.transforms import features
+
+
+class _Shard(NamedTuple):
+    split: str
+    name: str
+    parts: list[Written]
+
+
+class Publish(beam.PTransform):
+    def __init__(self, job: Job, graph: Graph) -> None:
+        super().__init__()
+        self._job, self._graph = job, graph
+
+    def expand(self, inputs: tuple[beam.PCollection, beam.PCollection]) -> beam.PCollection:
+        job, (spooled, written) = self._job, inputs
+        everything = spooled | beam.combiners.ToList()
+        origins = AsSingleton(everything | beam.Map(_origins))
+        staged_rejects = (
+            (spooled, written)
+            | beam.Flatten()
+            | "Rejects" >> beam.FlatMap(lambda step: step.rejects)
+            | "SpreadRejects" >> beam.Reshuffle()
+            | beam.Map(rejects.Rejects.stage, job, origins)
+        )
+        shards = (
+            everything
+            | beam.FlatMap(_list_shards, AsList(written), job)
+            | "SpreadShards" >> beam.Reshuffle()
+            | beam.Map(_stage_shard, job)
+        )
+        saved_model, metadata = self._graph
+        stored = metadata.deferred_metadata | beam.Map(_stored_features)
+        metadata = BeamDatasetMetadata(metadata.dataset_metadata, stored, metadata.asset_map)
+        graph = (saved_model, metadata) | tft_beam.WriteTransformFn(job.output.staged())
+        raw = raw_metadata(job) | tft_beam.WriteMetadata(job.output.staged("metadata"), spooled.pipeline)
+        staged = (graph, raw) | "GraphFiles" >> beam.Flatten()
+        # A reshuffle pins each step's result, so that a retry of the next finds what it needs.
+        return (
+            everything
+            | beam.Map(_sum_up, AsList(shards), AsList(staged_rejects), origins, AsList(staged), job)
+            | "PinManifest" >> beam.Reshuffle()
+            | beam.Map(_publish, job)
+            | "PinPublished" >> beam.Reshuffle()
+            | beam.Map(_clean_up, job)
+        )
+
+
+def _origins(spooled: Sequence[Spooled]) -> rejects.Origins:
+    origins, above = {}, 0
+    for span in sorted(span for task in spooled for span in task.spans):
+        above = 0 if span.starts_file else above
+        origins[span.id] = span.source, None if span.lines is None else above
+        above += span.lines or 0
+    return origins
+
+
+def _stored_features(metadata: tft.DatasetMetadata) -> tft.DatasetMetadata:
+    schema = type(metadata.schema)()
+    schema.CopyFrom(metadata.schema)
+    del schema.feature[:]
+    schema.feature.extend(f for f in metadata.schema.feature if f.name != features.TOKENS_CUT)
+    for group in schema.tensor_representation_group.values():
+        group.tensor_representation.pop(features.TOKENS_CUT, None)
+    return tft.DatasetMetadata(schema)
+
+
+def _list_shards(spooled: Sequence[Spooled], written: Sequence[Written], job: Job) -> Iterator[_Shard]:
+    for split in job.splits:
+        count = deal.count_shards(spooled, split, job)
+        shards = [_Shard(split, f"{split}-{i:05d}-of-{count:05d}", []) for i in range(count)]
+        for part in sorted((p for p in written if p.split == split), key=lambda p: p.number):
+            shards[part.shard].parts.append(part)
+        yield from shards
+
+
+def _stage_shard(shard: _Shard, job: Job) -> tuple[_Shard, dict[str, Any]]:
+    checksum, size = hashlib.sha256(), 0
+    with files.create(job.output.staged(shard.name)) as stream:
+        for part in shard.parts:
+            data = files.read(part.path)
+            checksum.update(data)
+            size += stream.write(data)
+    records = sum(part.records for part in shard.parts)
+    return shard, {"name": shard.name, "records": records, "bytes": size, "sha256": checksum.hexdigest()}
+
+
+def _sum_up(
+    spooled: Sequence[Spooled],
+    shards: Sequence[tuple[_Shard, dict[str, Any]]],
+    rejected: Sequence[rejects.Rejects],
+    origins: rejects.Origins,
+    _graph_files: Any,
+    job: Job,
+) -> tuple[list[str], manifest.Manifest]:
+    """Returns the names of the staged files, and their manifest."""
+    splits = {}
+    for split in job.splits:
+        own = sorted((pair for pair in shards if pair[0].split == split), key=lambda p: p[0].name)
+        records = sum(entry["records"] for _, entry in own)
+        splits[split] = {
+            "examples": records,
+            "records": records,
+            "rejected": sum(file.count for file in rejected if file.split == split),
+            "truncated": sum(part.truncated for shard, _ in own for part in shard.parts),
+            "labelled": deal.has_labels(spooled, split),
+            "files": [entry for _, entry in own],
+        }
+    contents = manifest.create(
+        "dataset",
+        task=job.spec.task,
+        labels=job.task.label_names(job.output.temp("assets")),
+        checkpoint=job.checkpoint,
+        splits=splits,
+        reject_reasons=rejects.commonest(rejected, origins),
+        spec={**job.inputs, **dataclasses.asdict(job.spec)},
+    )
+    names = files.walk(job.output.staged())
+    if problem := _find_problem(splits, job):
+        reasons = describe_reasons(contents["reject_reasons"])
+        folder = job.output.publish_rejects([file.filename for file in rejected])
+        raise InputError("\n".join([problem, *reasons, *[f"The rows are in {folder}."] * bool(reasons)]))
+    return [name for name in names if not name.endswith(".partial")], contents
+
+
+def _find_problem(splits: dict[str, dict[str, Any]], job: Job) -> str | None:
+    for name in job.inputs:
+        own = [splits[name], splits["valid"]] if name == "train" and job.holds_out else [splits[name]]
+        rejected = sum(split["rejected"] for split in own)
+        rows = rejected + sum(split["examples"] for split in own)
+        if rows and rejected / rows > job.spec.max_rejected:
+            return (
+                f"{rejected:,} of the {name} input's {rows:,} rows ({rejected / rows:.1%}) were "
+                f"rejected, which is over --max-rejected {job.spec.max_rejected:g}. "
+                "Mend them, or raise that limit."
+            )
+        if not splits[name]["examples"]:
+            remedy = "Lower --valid-fraction." if rows > rejected else "Give it at least one."
+            return f"The {name} input has no rows to use. {remedy}"
+    return None
+
+
+def _publish(staged: tuple[list[str], manifest.Manifest], job: Job) -> manifest.Manifest:
+    job.output.publish(*staged)
+    return staged[1]
+
+
+def _clean_up(contents: manifest.Manifest, job: Job) -> manifest.Manifest:
+    job.output.clean_up()
+    return contents

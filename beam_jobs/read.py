@@ -1,0 +1,196 @@
+"""Reads the inputs once: checks their rows, splits them, and spools them to temporary files."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tokenmill.beam_jobs.job import LINE, SPAN, Job
+from tokenmill.beam_jobs.rejects import Rejects
+from tokenmill.beam_jobs.settle import SettleOrder, hash_rows
+from tokenmill.io import check, inputs
+from tokenmill.io.reader import File, Reader, Rows
+from tokenmill.io.spool import Chunk
+from tokenmill.spec import SPLITS
+
+MISSING_LABEL = "missing label"
+
+
+class Span(NamedTuple):
+    """A run of one input's rows. Ids rise in input order."""
+
+    id: int
+    source: str
+    starts_file: bool
+    lines: int | None  # None where rows have no place to point at.
+
+
+@dataclasses.dataclass
+class Spooled:
+    """What one task read: where its rows now are, and where they came from."""
+
+    key: int
+    input: str
+    spans: list[Span] = dataclasses.field(default_factory=list)
+    chunks: dict[str, list[Chunk]] = dataclasses.field(default_factory=dict)
+    rejects: list[Rejects] = dataclasses.field(default_factory=list)
+    has_labels: bool = False
+
+
+class ReadAndSpool(beam.PTransform):
+    """Reads each split's files, and its PCollection where the input is a mapping of those."""
+
+    def __init__(self, job: Job, files: Mapping[str, list[File]]) -> None:
+        super().__init__()
+        self._job, self._files = job, files
+
+    def expand(self, inputs: Any) -> beam.PCollection:
+        job, collections = self._job, inputs if isinstance(inputs, Mapping) else {}
+        files = [(s, n, file) for s in self._files for n, file in enumerate(self._files[s])]
+        from_files = (
+            pipeline_of(inputs)
+            | beam.Create(files).with_output_types(Any)
+            | beam.Map(_open, job)
+            | beam.combiners.ToList()
+            | beam.FlatMap(_pack, job)
+            | beam.Reshuffle()
+            | beam.Map(_read_files, job)
+        )
+        from_collections = [
+            rows
+            | f"Settle[{split}]" >> SettleOrder(job.spec.columns, job.sizes.span)
+            | f"Spool[{split}]" >> beam.Map(_read_table, split, job)
+            for split, rows in collections.items()
+        ]
+        return [from_files, *from_collections] | beam.Flatten() if collections else from_files
+
+
+def pipeline_of(inputs: Any) -> beam.Pipeline:
+    return (next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs).pipeline
+
+
+def _first_id(split: str) -> int:
+    return SPLITS.index(split) << 32
+
+
+@dataclasses.dataclass
+class _Opened:
+    split: str
+    number: int
+    reader: Reader
+    spans: list[range]
+
+
+@dataclasses.dataclass
+class _Task:
+    split: str
+    spans: list[tuple[int, Reader, range]]
+
+
+def _open(listed: tuple[str, int, File], job: Job) -> _Opened:
+    split, number, file = listed
+    reader = inputs.open_file(file, job.spec, job.spec.columns)
+    inputs.match_columns(reader, job.spec.columns, job.optional_column(split))
+    return _Opened(split, number, reader, reader.spans(job.sizes.span))
+
+
+def _pack(opened: Sequence[_Opened], job: Job) -> Iterator[_Task]:
+    """Numbers the spans, and gives small files to one task so that they share a spool file."""
+    for split in job.inputs:
+        files = sorted((file for file in opened if file.split == split), key=lambda f: f.number)
+        spans = [(file.reader, span) for file in files for span in file.spans]
+        task, size = _Task(split, []), 0
+        for span_id, (reader, span) in enumerate(spans, _first_id(split)):
+            task.spans.append((span_id, reader, span))
+            size += min(span.stop, reader.file.size) - span.start
+            if size >= job.sizes.span:
+                yield task
+                task, size = _Task(split, []), 0
+        if task.spans:
+            yield task
+
+
+def _read_files(task: _Task, job: Job) -> Spooled:
+    spooler = _Spooler(job, task.split, key=task.spans[0][0])
+    optional = job.optional_column(task.split)
+    for span_id, reader, span in task.spans:
+        lines = spooler.add(span_id, inputs.read_columns(reader, span, job.spec.columns, optional))
+        spooler.result.spans.append(Span(span_id, reader.file.name, span.start == 0, lines))
+    return spooler.finish()
+
+
+def _read_table(numbered: tuple[int, pa.Table], split: str, job: Job) -> Spooled:
+    number, table = numbered
+    span = Span(_first_id(split) + number, f"the {split} PCollection", True, None)
+    spooler = _Spooler(job, split, key=span.id)
+    spooler.add(span.id, [Rows.after(0, table)])
+    spooler.result.spans.append(span)
+    return spooler.finish()
+
+
+class _Spooler:
+    """File names depend only on the task, so a retry writes the same files again."""
+
+    def __init__(self, job: Job, split: str, key: int) -> None:
+        self.job, self.result = job, Spooled(key, split)
+        self.tables: dict[str, list[pa.Table]] = collections.defaultdict(list)
+        self.waiting_bytes = 0
+
+    def add(self, span_id: int, batches: Iterable[Rows]) -> int:
+        """Returns how many lines the span has."""
+        lines, result = 0, self.result
+        for rows in batches:
+            lines = rows.last_line
+            self._check(rows)
+            if rows.rejects:
+                name = f"{result.input}-{result.key:x}-{len(result.rejects)}"
+                found = [(span_id, reject) for reject in rows.rejects]
+                result.rejects.append(Rejects.write(self.job, name, result.input, found))
+            table = rows.table.append_column(SPAN, pa.array(np.full(len(rows.lines), span_id)))
+            table = table.append_column(LINE, pa.array(rows.lines, pa.int64()))
+            for split, taken in self._split(table).items():
+                self.tables[split].append(taken)
+            self.waiting_bytes += table.nbytes
+            if self.waiting_bytes >= 2 * self.job.sizes.span:
+                self._flush()
+        return lines
+
+    def finish(self) -> Spooled:
+        self._flush()
+        return self.result
+
+    def _check(self, rows: Rows) -> None:
+        spec = self.job.spec
+        check.check_text(rows, spec.text)
+        labels, problems = self.job.task.clean_labels(rows.table[spec.label].combine_chunks())
+        rows.table = rows.table.set_column(spec.columns.index(spec.label), spec.label, labels)
+        # Whether a test row may go without a label depends on all the others, so that waits.
+        if self.result.input != "test":
+            problems[MISSING_LABEL] = pc.equal(labels, "")
+        check.reject_by_reason(rows, problems)
+        is_real = pc.invert(pc.is_in(labels, pa.array(["", "-1", "-1.0"], labels.type)))
+        self.result.has_labels |= bool(pc.any(is_real).as_py())
+
+    def _split(self, table: pa.Table) -> dict[str, pa.Table]:
+        spec = self.job.spec
+        if self.result.input != "train" or not self.job.holds_out:
+            return {self.result.input: table}
+        is_valid = hash_rows(table, spec.text, spec.seed) < spec.valid_fraction
+        return {"train": table.filter(~is_valid), "valid": table.filter(is_valid)}
+
+    def _flush(self) -> None:
+        for split, tables in self.tables.items():
+            table, chunks = pa.concat_tables(tables), self.result.chunks.setdefault(split, [])
+            if split == "train":
+                seeds = [self.job.spec.seed, 0, self.result.key, len(chunks)]
+                table = table.take(np.random.default_rng(seeds).permutation(len(table)))
+            if len(table):
+                name = f"{split}-{self.result.key:x}-{len(chunks)}"
+                chunks.append(Chunk.write(self.job.output.temp("spool", name), table))
+        self.tables.clear()
+        self.waiting_bytes = 0

@@ -1,0 +1,87 @@
+"""Runs a job on the runner that the options name. The default is this machine, on all its cores."""
+
+import argparse
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options import pipeline_options
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+from tokenmill.errors import InputError
+
+_LOCAL_RUNNERS = {"direct", "directrunner", "fnapirunner", "switchingdirectrunner"}
+# Threads share one TensorFlow and start at once, but past a few they queue for Python's lock.
+_MOST_THREADS = 4
+_BYTES_WORTH_PROCESSES = 1 << 30
+
+
+def option_parser() -> argparse.ArgumentParser:
+    """A parser of the options that Beam knows."""
+    parser = pipeline_options._BeamArgumentParser(
+        add_help=False, allow_abbrev=False, conflict_handler="resolve", exit_on_error=False
+    )
+    for options in PipelineOptions.__subclasses__():
+        options._add_argparse_args(parser)
+    return parser
+
+
+def take_options(options: dict[str, Any], own: Sequence[str]) -> PipelineOptions:
+    """Takes Beam's options out of a call's keywords: `beam_options`, and those that Beam knows."""
+    known = vars(option_parser().parse_known_args([])[0])
+    named = {name: options.pop(name) for name in list(options) if name in known and name not in own}
+    given = options.pop("beam_options", None) or []
+    if isinstance(given, PipelineOptions):
+        given = given.get_all_options(drop_default=True, retain_unknown_options=True)
+    if isinstance(given, Mapping):
+        return PipelineOptions.from_dictionary({**given, **named})
+    return PipelineOptions(list(given), **named)
+
+
+def is_local(options: PipelineOptions) -> bool:
+    return (options.view_as(pipeline_options.StandardOptions).runner or "direct").lower() in _LOCAL_RUNNERS
+
+
+def make_pipeline(options: PipelineOptions) -> beam.Pipeline:
+    try:
+        # FnApiRunner is DirectRunner's engine, less its download of the Prism binary.
+        return beam.Pipeline(FnApiRunner() if is_local(options) else None, options)
+    except ValueError as error:
+        raise InputError(f"The runner's options are wrong: {error}") from error
+
+
+def run(pipeline: beam.Pipeline, input_bytes: int) -> None:
+    """Runs to the end, and raises a worker's InputError as itself."""
+    if is_local(pipeline.options):
+        _use_all_cores(pipeline.options.view_as(pipeline_options.DirectOptions), input_bytes)
+    with _unwrapping_input_errors():
+        state = pipeline.run().wait_until_finish()
+    if state != beam.runners.PipelineState.DONE:
+        raise RuntimeError(f"The job ended in the state {state}. See the runner's logs.")
+
+
+def _use_all_cores(options: pipeline_options.DirectOptions, input_bytes: int) -> None:
+    given = options.get_all_options(drop_default=True)
+    cores = len(os.sched_getaffinity(0))
+    if "direct_num_workers" not in given:
+        options.direct_num_workers = cores
+    is_large = cores > _MOST_THREADS and input_bytes > _BYTES_WORTH_PROCESSES
+    if is_large and "direct_running_mode" not in given:
+        options.direct_running_mode = "multi_processing"
+
+
+@contextlib.contextmanager
+def _unwrapping_input_errors() -> Iterator[None]:
+    """Between processes an exception travels as the text of its traceback."""
+    try:
+        yield
+    except Exception as error:
+        text = f"InputError: {error}" if isinstance(error, InputError) else str(error)
+        if "InputError: " not in text:
+            raise
+        message = text.rpartition("InputError: ")[2]
+        raise InputError(re.split(r" \[while running |\n\n|\n\tat ", message)[0].strip()) from None

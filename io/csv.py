@@ -1,0 +1,187 @@
+"""Delimited text. We find where records end, strictly; Arrow then parses their fields.
+
+Lenient parsers let a stray quote swallow the lines after it. Here a line whose quote is not closed
+at the end of a field is rejected alone, so rows are never merged.
+"""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from tokenmill.errors import InputError
+from tokenmill.io import dialect, lines
+from tokenmill.io.lines import Block, LineReader
+from tokenmill.io.reader import Rows
+
+_BAD_QUOTING = "bad quoting: a quote opens a field and does not close it (see --quoting)"
+_TO_CLOSING_QUOTE = re.compile(rb'(?:[^"]++|"")*+"')
+
+
+class Reader(LineReader):
+    usual_separator = ","
+
+    def _read_head(self, lines: list[bytes], expected: Sequence[str]) -> None:
+        if self.spec.no_header:
+            header = dialect.number_columns(lines, self.usual_separator)
+        else:
+            header = dialect.find_header(lines, self.usual_separator, expected)
+        self.separator, self.columns = header.separator.encode(), header.columns
+        self.lines_above_data = header.lines
+        self.data_start += sum(len(line) + 1 for line in lines[: header.lines])
+        self.header_is_quoted = bool(header.lines) and lines[header.lines - 1].startswith(b'"')
+        # R's write.table quotes the header, escapes with a backslash, and leaves out the name of
+        # its first column, which numbers the rows.
+        self.may_be_from_r = self.header_is_quoted and self.separator == b"\t"
+        rows = lines[header.lines :][:2]
+        if self.may_be_from_r and rows and all(self._has_row_name(row) for row in rows if row):
+            self.columns = ["", *self.columns]
+
+    def _has_row_name(self, row: bytes) -> bool:
+        return bool(re.match(rb'"\d+"\t', row)) and row.count(b"\t") == len(self.columns)
+
+    @functools.cached_property
+    def _quote_sample(self) -> bytes:
+        """Lines from around the file's first quote, however far down that is."""
+        with self.file.open(self.spec.encoding) as stream:
+            before = stream.read(self.data_start)[self.data_start :] if self.data_start else b""
+            while (block := stream.read(lines.HEAD_BYTES)) and b'"' not in before + block:
+                before = self._clean_line_ends(before + block).rpartition(b"\n")[2]
+                before = before[-lines.MAX_ROW_BYTES :]
+            sample = self._clean_line_ends(before + block + stream.read(lines.HEAD_BYTES))
+            if b'"' not in sample:
+                return b""
+            return sample[: sample.rfind(b"\n") + 1] if stream.read(1) else sample + b"\n"
+
+    @functools.cached_property
+    def escapes_with_backslash(self) -> bool:
+        if not self.may_be_from_r or self.spec.quoting == "none":
+            return False
+        return not re.search(rb'[^\\"\t\n]""[^\t\r\n]|\\"[\t\r\n][^"]*\\"\t', self._quote_sample)
+
+    @functools.cached_property
+    def is_quoted(self) -> bool:
+        if self.spec.quoting != "auto":
+            return self.spec.quoting == "csv"
+        if self.separator != b"\t" or self.header_is_quoted:
+            return True
+        sample = self._quote_sample
+        quoted = dialect.tabs_are_quoted(sample, len(self.columns)) if sample else False
+        if quoted is None:
+            raise InputError(
+                f"The quoting of {self.file.name} is unclear: its double quotes may wrap fields or "
+                "be plain text. Pass --quoting csv if pandas, R or Excel wrote it, or else "
+                "--quoting none."
+            )
+        return quoted
+
+    def spans(self, span_bytes: int) -> list[range]:
+        # Settled once here, the quoting travels with the reader to each span's worker.
+        _ = self.is_quoted, self.escapes_with_backslash
+        self.__dict__.pop("_quote_sample", None)
+        return super().spans(span_bytes)
+
+    def _clean(self, data: bytes) -> bytes:
+        data = super()._clean(data)
+        return data.replace(b'\\"', b'""') if self.escapes_with_backslash else data
+
+    def _first_record_in(self, window: bytes, limit: int, is_last: bool) -> int | None:
+        """A line cannot be inside a quoted field if the next lone quote could not close one."""
+        start = super()._first_record_in(window, limit, is_last)
+        while start and self.is_quoted:
+            quote = window.find(b'"', start)
+            closing = _TO_CLOSING_QUOTE.match(window, quote) if quote >= 0 else None
+            if not closing:
+                return start if is_last or len(window) - start >= lines.MAX_ROW_BYTES else None
+            if window[closing.end() : closing.end() + 1] not in self.separator + b"\r\n":
+                break
+            start = window.find(b"\n", closing.end(), limit) + 1 or None
+        return start
+
+    def _frame(self, data: bytes, bounds: np.ndarray, is_last: bool) -> tuple[np.ndarray, Block]:
+        starts, block = super()._frame(data, bounds, is_last)
+        if not self.is_quoted or b'"' not in data:
+            return starts, block
+        separator = re.escape(self.separator)
+        field = rb'(?:%s|[^"%s\n][^%s\n]*+|)' % (dialect.QUOTED_FIELD, separator, separator)
+        # The cap on fields keeps a file of unclosed quotes from taking quadratic time.
+        fields = rb"(?:%s%s){0,%d}+" % (field, separator, 2 * len(self.columns) + 8)
+        record = re.compile(fields + field + rb"\r*\n")
+        unfinished = re.compile(fields + rb'"(?:[^"]++|"")*+\Z')
+        whole = rb"\A(?:%s%s)*%s\r*\n\z" % (field, separator, field)
+        is_whole = _matches(block.records, whole.replace(b"++", b"+").replace(b"*+", b"*"))
+
+        is_start, is_broken = np.ones(len(bounds), bool), np.zeros(len(bounds), bool)
+        for line in np.flatnonzero(~is_whole).tolist():
+            if not is_start[line]:
+                continue
+            start = int(bounds[line])
+            end = min(int(bounds[-1]), start + lines.MAX_ROW_BYTES)
+            if match := record.match(data, start, end):
+                is_start[line + 1 : bounds.searchsorted(match.end())] = False
+            elif not is_last and end == bounds[-1] and unfinished.match(data, start, end):
+                is_start[line + 1 :] = False  # The next block starts with this line.
+                break
+            else:
+                is_broken[line] = True
+        starts = np.flatnonzero(is_start)
+        block = Block(lines.slices(data, bounds[starts]), starts[:-1], 0, [])
+        block.drop(is_broken[starts[:-1]], [_BAD_QUOTING] * int(is_broken.sum()))
+        return starts, block
+
+    def read(self, span: range, columns: Sequence[str]) -> Iterator[Rows]:
+        separator = re.escape(self.separator)
+        for block in self._blocks(span):
+            block.drop(_matches(block.records, rb'\A(?:[\s%s]|"")*\z' % separator))
+            try:
+                table = self._parse(block.records, columns)
+            except pa.ArrowInvalid:
+                table = None
+            if table is None or len(table) != len(block.records):
+                self._drop_misshapen(block)
+                table = self._parse(block.records, columns)
+            yield Rows(table, block.lines, block.last_line, block.rejects)
+
+    def _parse(self, records: pa.Array, columns: Sequence[str]) -> pa.Table:
+        types = {str(self.columns.index(name)): pa.large_binary() for name in columns}
+        if not len(records):
+            return pa.schema(types).empty_table().rename_columns(list(columns))
+        data = lines.joined(records)
+        names = list(map(str, range(len(self.columns))))
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data)),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator.decode(),
+                quote_char='"' if self.is_quoted else False,
+                newlines_in_values=True,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types)),
+        ).rename_columns(list(columns))
+
+    def _drop_misshapen(self, block: Block) -> None:
+        """Rejects records of the wrong width, and keeps a lone CR from ending a record."""
+        bare = block.records
+        if self.is_quoted:
+            quoted = rb'(^|%s)"(?:[^"]|"")*"' % re.escape(self.separator)
+            bare = pc.replace_substring_regex(bare, quoted, rb"\1")
+        widths = pc.count_substring(bare, self.separator).to_numpy() + 1
+        has_cr = _matches(bare, rb"\r[^\r\n]")
+        if has_cr.any():
+            spaced = pc.replace_substring_regex(block.records, rb"\r+([^\r\n])", rb" \1")
+            block.records = pc.if_else(has_cr, spaced, block.records)
+        wrong = widths != len(self.columns)
+        hint = "" if self.is_quoted else " (quotes are read as plain text; see --quoting)"
+        reasons = [
+            f"wrong field count: {width} in place of {len(self.columns)}{hint if quote else ''}"
+            for width, quote in zip(widths[wrong], _matches(bare, b'"')[wrong], strict=True)
+        ]
+        block.drop(wrong, reasons)
+
+
+def _matches(records: pa.Array, pattern: bytes) -> np.ndarray:
+    return pc.match_substring_regex(records, pattern).to_numpy(zero_copy_only=False)

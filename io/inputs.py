@@ -1,0 +1,108 @@
+"""From what the user names (paths, globs, folders, tables in memory) to readers."""
+
+import importlib
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from tokenmill.errors import InputError
+from tokenmill.io import columns, files, values
+from tokenmill.io.reader import File, Reader, Rows
+from tokenmill.spec import ReadSpec
+
+# Also matches names such as train.tfrecord-00000-of-00010.gz and part-0.snappy.parquet.
+_FORMAT_IN_NAME = re.compile(
+    r".*[._](?:(?P<csv>csv)|(?P<tsv>tsv|tab|txt)|(?P<jsonl>jsonl?|ndjson)|(?P<parquet>parquet|pq)"
+    r"|(?P<tfrecord>tfrecords?|tfrec|tfr)|(?P<spreadsheet>xlsx?|ods))(?![a-z])"
+)
+_ROWS_PER_BATCH = 16384
+
+
+def is_table(source: Any) -> bool:
+    return isinstance(source, pa.Table | pa.RecordBatch) or hasattr(source, "iloc")
+
+
+def patterns(source: Any) -> list[str]:
+    sources = [source] if isinstance(source, str | os.PathLike) else source
+    if not isinstance(sources, Sequence) or not all(isinstance(s, str | os.PathLike) for s in sources):
+        raise InputError("An input must be a path, a list of paths, a DataFrame or an Arrow table.")
+    return [os.path.expanduser(pattern) for pattern in sources]
+
+
+def list_files(source: Any) -> list[File]:
+    """Expands a path, a glob or a folder, or a list of them. A file named twice is read once."""
+    found: dict[str, File] = {}
+    for pattern in patterns(source):
+        if files.is_folder(pattern):
+            names = [name for name in files.walk(pattern) if not re.search(r"(^|/)[._]", name)]
+            sizes = {(path := files.join(pattern, name)): files.size(path) for name in names}
+        elif files.exists(pattern):
+            sizes = {pattern: files.size(pattern)}
+        else:
+            sizes = files.match(pattern)
+        if not sizes:
+            raise InputError(f"No file matches {pattern}. Check the path.")
+        for name, size in sizes.items():
+            found.setdefault(files.absolute(name), File(files.absolute(name), size, name))
+    if not any(file.size for file in found.values()):
+        named = next((file.name for file in found.values()), "The list of files")
+        raise InputError(f"{named} is empty. Give a file with at least one row.")
+    return [file for file in found.values() if file.size]
+
+
+def open_file(file: File, spec: ReadSpec, expected: Sequence[str]) -> Reader:
+    named = _FORMAT_IN_NAME.match(posixpath.basename(file.path).lower())
+    format = file.format or spec.format or (named and named.lastgroup) or "csv"
+    if format == "spreadsheet":
+        raise InputError(f"{file.name} is a spreadsheet. Save its sheet as CSV, and give that.")
+    return importlib.import_module(f"tokenmill.io.{format}").Reader(file, spec, expected)
+
+
+def read_columns(
+    reader: Reader, span: range, names: Sequence[str], optional: str | None = None
+) -> Iterator[Rows]:
+    """Reads a span under the job's names for its columns. An absent optional one is null."""
+    actual = match_columns(reader, names, optional)
+    for rows in reader.read(span, list(dict.fromkeys(actual.values()))):
+        absent = pa.nulls(len(rows.table), pa.large_binary())
+        rows.table = pa.table({n: rows.table[actual[n]] if n in actual else absent for n in names})
+        yield rows
+
+
+def match_columns(reader: Reader, names: Sequence[str], optional: str | None) -> dict[str, str]:
+    if not reader.columns:
+        raise InputError(f"{reader.file.name} is empty. Give a file with at least one row.")
+    source = reader.file.name
+    return {
+        name: columns.require(name, reader.columns, source)
+        for name in names
+        if name != optional or columns.find(name, reader.columns, source)
+    }
+
+
+class TableReader(Reader):
+    """A DataFrame or an Arrow table, read as a file is."""
+
+    def __init__(self, table: Any, spec: ReadSpec, name: str) -> None:
+        super().__init__(File(name, 1, name), spec, ())
+        self.table, self.is_arrow = table, isinstance(table, pa.Table | pa.RecordBatch)
+        self.columns = list(map(str, table.schema.names if self.is_arrow else table.columns))
+
+    def read(self, span: range, columns: Sequence[str]) -> Iterator[Rows]:
+        for start in range(0, len(self.table), _ROWS_PER_BATCH):
+            if self.is_arrow:
+                batch = self.table.slice(start, _ROWS_PER_BATCH)
+            else:
+                frame = self.table.iloc[start : start + _ROWS_PER_BATCH]
+                batch = pa.table({n: _series(frame.iloc[:, self.columns.index(n)]) for n in columns})
+            yield Rows.after(start, values.table_as_text(batch, columns, self.file.name))
+
+
+def _series(series: Any) -> pa.Array:
+    if series.dtype == object:  # Its values may differ in type.
+        return values.objects_as_text(series.where(series.notna(), None))
+    return pa.array(series, from_pandas=True)

@@ -1,0 +1,98 @@
+"""What every input format provides: a file's columns, and its rows as Arrow batches of text."""
+
+import abc
+import codecs
+import contextlib
+import dataclasses
+import posixpath
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tokenmill.errors import InputError
+from tokenmill.io import files
+from tokenmill.spec import ReadSpec
+
+CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
+
+
+class Reject(NamedTuple):
+    """A row that cannot be used. `row` is its raw text or, once parsed, its needed columns."""
+
+    line: int
+    reason: str
+    row: Any
+
+
+@dataclasses.dataclass
+class Rows:
+    """A batch. Lines count from 1 at the start of the span that was read."""
+
+    table: pa.Table  # Nullable binary columns: nothing is parsed, not even as UTF-8.
+    lines: np.ndarray  # The line on which each row starts.
+    last_line: int
+    rejects: list[Reject] = dataclasses.field(default_factory=list)
+
+    @classmethod
+    def after(cls, line: int, table: pa.Table) -> "Rows":
+        """Numbers the rows of a format that has no lines."""
+        return cls(table, np.arange(line + 1, line + len(table) + 1), line + len(table))
+
+
+@dataclasses.dataclass(frozen=True)
+class File:
+    path: str
+    size: int
+    name: str  # What messages and rejects call it.
+    format: str | None = None
+
+    @property
+    def codec(self) -> str | None:
+        return CODECS.get(posixpath.splitext(self.path)[1].lower())
+
+    @contextlib.contextmanager
+    def open(self, encoding: str = "utf-8") -> Iterator[BinaryIO]:
+        """Opens the decompressed bytes, as UTF-8. Bytes that are not text stay as they are."""
+        with self.naming_damage(), files.open_bytes(self.path) as raw:
+            stream: Any = pa.input_stream(raw, compression=self.codec) if self.codec else raw
+            if encoding != "utf-8":
+                stream = codecs.EncodedFile(stream, "utf-8", encoding, "surrogateescape")
+            yield stream
+
+    @contextlib.contextmanager
+    def naming_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError as error:
+            raise InputError(
+                f"{self.name} is not in the given encoding ({error}). Change --encoding."
+            ) from error
+        except (OSError, zlib.error, pa.ArrowInvalid) as error:
+            raise InputError(
+                f"{self.name} cannot be read ({str(error).splitlines()[0]}). If it is whole, "
+                "check its extension or --format; if not, fetch or export it again."
+            ) from error
+
+
+class Reader(abc.ABC):
+    """One file. Making one reads only the file's head."""
+
+    columns: list[str]
+
+    def __init__(self, file: File, spec: ReadSpec, expected: Sequence[str]) -> None:
+        """`expected` are column names to look for, which tell a header from a title."""
+        self.file, self.spec = file, spec
+
+    def spans(self, span_bytes: int) -> list[range]:
+        """Cuts the file into byte ranges that workers can read apart."""
+        return [range(self.file.size)]
+
+    @abc.abstractmethod
+    def read(self, span: range, columns: Sequence[str]) -> Iterator[Rows]:
+        """Yields the rows that belong to one of the spans, in order."""
+
+    def _even_spans(self, span_bytes: int) -> list[range]:
+        return [range(at, at + span_bytes) for at in range(0, self.file.size, span_bytes)]

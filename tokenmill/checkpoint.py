@@ -1,0 +1,44 @@
+"""A checkpoint's files, from a folder or from the Hugging Face hub."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import huggingface_hub
+
+from tokenmill.errors import InputError
+from tokenmill.io import files
+
+
+class Checkpoint:
+    """Fetches only the wanted files, so that tokenizing never downloads weights."""
+
+    def __init__(self, name: str, wanted: Sequence[str]) -> None:
+        self.name = self.folder = name
+        if files.is_folder(name):
+            return
+        try:
+            self.folder = huggingface_hub.snapshot_download(name, allow_patterns=list(wanted))
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f'"{name}" is not a file or folder here, nor a checkpoint that can be fetched from '
+                f"Hugging Face ({type(error).__name__}). Check the name and the network."
+            ) from error
+
+    def path(self, filename: str) -> str | None:
+        """Returns where the file can be read, or None if the checkpoint has no such file."""
+        path = files.join(self.folder, filename)
+        return path if files.exists(path) else None
+
+    def settings(self, filename: str) -> dict[str, Any]:
+        """Returns a JSON file's object, which is empty if the checkpoint has no such file."""
+        path = self.path(filename)
+        try:
+            return dict(json.loads(files.read(path))) if path else {}
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{path} is not a JSON object ({error}). Restore it.") from error
+
+
+def lasting_name(name: str) -> str:
+    """A name that still finds the checkpoint from another working folder."""
+    return files.absolute(name) if files.exists(name) else name

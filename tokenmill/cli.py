@@ -1,0 +1,134 @@
+"""The command line. It imports TensorFlow only once a command runs."""
+
+import argparse
+import dataclasses
+import importlib.metadata
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from tokenmill import api, console, summary
+from tokenmill.errors import InputError, did_you_mean
+from tokenmill.options import flag
+from tokenmill.spec import PreprocessSpec
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+Verbose = Annotated[bool, typer.Option("--verbose", help="Show the libraries' logs.")]
+Command = Callable[..., None]
+
+
+def _with_options(spec: type) -> Callable[[Command], Command]:
+    """Replaces a command's **options with the fields of a spec, which is where Typer looks."""
+
+    def parameter(field: dataclasses.Field) -> inspect.Parameter:
+        rules, kind, default = field.metadata, field.type, field.default
+        if default == ():
+            kind, default = list[str] | None, None
+        option = typer.Option(
+            flag(field.name),
+            help=rules["help"],
+            metavar=rules["metavar"] or "|".join(rules["choices"]) or None,
+            show_default=default not in (None, "", False),
+        )
+        return inspect.Parameter(
+            field.name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=inspect.Parameter.empty if default is dataclasses.MISSING else default,
+            annotation=Annotated[str | None if kind is Any else kind, option],
+        )
+
+    def decorate(command: Command) -> Command:
+        own = list(inspect.signature(command).parameters.values())[:-1]
+        fields = sorted(dataclasses.fields(spec), key=lambda f: f.default is not dataclasses.MISSING)
+        command.__signature__ = inspect.Signature([*own, *map(parameter, fields)])  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(importlib.metadata.version("tokenmill"))
+        raise typer.Exit()
+
+
+@app.callback()
+def tokenmill(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Labelled text to training data at any scale, and that to a served model."""
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+@_with_options(PreprocessSpec)
+def preprocess(
+    context: typer.Context,
+    train: Annotated[list[str], typer.Argument(metavar="TRAIN...", help="Files, globs or folders.")],
+    valid: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="The validation split. Repeatable.")
+    ] = None,
+    test: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="The test split; labels are optional.")
+    ] = None,
+    verbose: Verbose = False,
+    **options: Any,
+) -> None:
+    """Turn labelled text into TFRecords and a transform graph.
+
+    Any Beam option, such as --runner or --project, is passed on to Beam.
+    """
+    # Tokenizing needs neither a GPU's memory nor the second it takes to import Keras 3.
+    os.environ.update(CUDA_VISIBLE_DEVICES="", TF_USE_LEGACY_KERAS="1")
+    with console.quiet(verbose):
+        train, beam_options = _split_beam_options(train, context)
+    manifest = api.preprocess(
+        train, valid=valid, test=test, verbose=verbose, beam_options=beam_options, **options
+    )
+    print(summary.describe_dataset(options["output"], manifest))
+
+
+def _split_beam_options(words: list[str], context: typer.Context) -> tuple[list[str], list[str]]:
+    """Tells the inputs from Beam's options, and both from a slip of the finger."""
+    if not any(word.startswith("-") for word in words):
+        return words, []
+    parser = console.import_quietly("tokenmill.beam_jobs.runners").option_parser()
+    try:
+        known, rest = parser.parse_known_args(words)
+    except argparse.ArgumentError as error:
+        raise InputError(f"{error}.") from error
+    ours = [name for parameter in context.command.params for name in parameter.opts]
+    for word in rest:
+        # A cluster's runner has options that only it knows, which are written --name=value.
+        if word.startswith("-") and not ("=" in word and known.runner and not did_you_mean(word.split("=")[0], ours)):
+            name = word.split("=")[0]
+            raise InputError(f"There is no option {name}.{did_you_mean(name, ours)}")
+    inputs = [word for word in rest if not word.startswith("-")]
+    return inputs, [word for word in words if word not in inputs]
+
+
+def main() -> None:
+    """Exits with 0 when done, 2 for the user's input or options, and 1 for anything else."""
+    try:
+        app()
+    except SystemExit as exit:
+        status = exit.code if isinstance(exit.code, int) else 1
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        status = 2
+    except Exception as error:
+        if "--verbose" in sys.argv:
+            traceback.print_exc()
+        last_line = (str(error).strip().splitlines() or [""])[-1]
+        print(f"error: {type(error).__name__}: {last_line}", file=sys.stderr)
+        print("Run again with --verbose for the whole story.", file=sys.stderr)
+        status = 1
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)  # Tearing TensorFlow down takes a second, and all files are closed.

@@ -1,0 +1,61 @@
+"""manifest.json: what a finished dataset or model holds. It is written last."""
+
+import importlib.metadata
+import json
+from typing import Any
+
+from tokenmill.errors import InputError
+from tokenmill.io import files
+
+FORMAT = 1
+FILENAME = "manifest.json"
+Manifest = dict[str, Any]
+
+_LIBRARIES = (
+    "tokenmill",
+    "apache-beam",
+    "tensorflow",
+    "tensorflow-text",
+    "tensorflow-transform",
+    "tfx-bsl",
+    "pyarrow",
+    "numpy",
+    "keras",
+    "keras-hub",
+)
+
+
+def create(kind: str, **contents: Any) -> Manifest:
+    versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    return {"format": FORMAT, "kind": kind, **contents, "versions": versions}
+
+
+def write(folder: str, manifest: Manifest) -> None:
+    files.write_json(files.join(folder, FILENAME), manifest)
+
+
+def find(folder: str, kind: str) -> Manifest | None:
+    """Returns the folder's manifest, if it has one that tokenmill wrote for this kind of thing."""
+    path = files.join(folder, FILENAME)
+    try:
+        manifest = json.loads(files.read(path)) if files.exists(path) else None
+    except ValueError:
+        return None
+    is_ours = isinstance(manifest, dict) and manifest.get("kind") == kind and "format" in manifest
+    return manifest if is_ours else None
+
+
+def read(folder: str, kind: str) -> Manifest:
+    manifest = find(folder, kind)
+    if manifest is None:
+        command = {"dataset": "preprocess", "model": "train"}[kind]
+        raise InputError(
+            f"{folder} holds no finished {kind}: it has no {FILENAME} of one. "
+            f"Give the --output of a `tokenmill {command}` that ran to its end."
+        )
+    if manifest["format"] > FORMAT:
+        raise InputError(
+            f"{folder} is in format {manifest['format']}, and this tokenmill reads up to "
+            f"{FORMAT}. Upgrade tokenmill."
+        )
+    return manifest

@@ -1,0 +1,47 @@
+"""Options are declared once, as dataclass fields, for the command line and for Python alike."""
+
+import dataclasses
+from collections.abc import Collection, Mapping
+from typing import Any, TypeVar
+
+from tokenmill.errors import InputError, did_you_mean, listed
+
+Spec = TypeVar("Spec")
+
+
+def option(
+    default: Any,
+    help: str,
+    *,
+    metavar: str | None = None,
+    choices: Collection[str] = (),
+    least: float | None = None,
+    most: float | None = None,
+) -> Any:
+    """Declares a field with its help text and the values that it takes."""
+    rules = {"help": help, "metavar": metavar, "choices": choices, "least": least, "most": most}
+    return dataclasses.field(default=default, metadata=rules)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def build(kind: type[Spec], options: Mapping[str, Any]) -> Spec:
+    """Makes a spec from keyword options, and refuses unknown names and values out of range."""
+    fields = {field.name: field for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    for name, value in options.items():
+        if name not in fields:
+            raise InputError(f'There is no option "{name}".{did_you_mean(name, fields)}')
+        if value is not None:
+            _check(flag(name), value, fields[name].metadata)
+    return kind(**{name: value for name, value in options.items() if value is not None})
+
+
+def _check(name: str, value: Any, rules: Mapping[str, Any]) -> None:
+    if rules["choices"] and value not in rules["choices"]:
+        raise InputError(f'{name} is "{value}". Choose one of: {listed(rules["choices"])}.')
+    if rules["least"] is not None and not value >= rules["least"]:
+        raise InputError(f"{name} is {value}. It must be at least {rules['least']}.")
+    if rules["most"] is not None and not value <= rules["most"]:
+        raise InputError(f"{name} is {value}. It must be at most {rules['most']}.")

@@ -1,0 +1,29 @@
+"""A dataset's manifest in a few lines of plain text."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tokenmill.errors import listed
+
+
+def describe_reasons(reasons: Iterable[Mapping[str, Any]]) -> list[str]:
+    return [
+        f"  {entry['count']:,} x {entry['reason']}; first in {entry['file']}"
+        + (f", line {entry['line']}" if entry["line"] else "")
+        for entry in reasons
+    ]
+
+
+def describe_dataset(folder: str, manifest: Mapping[str, Any]) -> str:
+    lines = [f"Wrote {folder}", f"  {'split':<6}{'examples':>13}{'rejected':>11}{'truncated':>11}"]
+    for name, split in manifest["splits"].items():
+        share = split["truncated"] / max(split["examples"], 1)
+        note = "" if split["labelled"] else "   no labels"
+        lines.append(f"  {name:<6}{split['examples']:>13,}{split['rejected']:>11,}{share:>11.1%}{note}")
+    if labels := manifest["labels"]:
+        lines.append(f"Labels ({len(labels):,}): {listed(labels, 8)}")
+    if reasons := manifest["reject_reasons"]:
+        lines += [f"Rejected rows are in {folder}/rejects:", *describe_reasons(reasons)]
+    model = shlex.quote(folder.rstrip("/") + "-model")
+    return "\n".join([*lines, f"Next: tokenmill train {shlex.quote(folder)} --output {model}"])

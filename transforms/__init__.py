@@ -1,0 +1,1 @@
+"""What happens to text, as TensorFlow graph code: tokenizers, segments, one module per task."""

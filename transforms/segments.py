@@ -1,0 +1,78 @@
+"""From each row's tokenized segments to one sequence of ids."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+
+class Template(NamedTuple):
+    """The special ids before the first segment, after each but the last, and after the last."""
+
+    start: tuple[int, ...] = ()
+    between: tuple[int, ...] = ()
+    end: tuple[int, ...] = ()
+
+    def size(self, segments: int) -> int:
+        return len(self.start) + len(self.between) * (segments - 1) + len(self.end)
+
+
+def longest_first(lengths: tf.Tensor, budget: int) -> tf.Tensor:
+    """Shortens each row's longest segments until the row fits, as transformers does.
+
+    lengths     [2 9]  [9 8]  [8 8]      budget 7
+    result      [2 5]  [4 3]  [3 4]
+    """
+    count = lengths.shape[1]
+    # Segments take their share from the shortest up; of equal ones the later gets the odd id.
+    keys = lengths * count + tf.range(count, dtype=lengths.dtype)
+    ranks = tf.reduce_sum(tf.cast(keys[:, :, None] > keys[:, None, :], lengths.dtype), axis=2)
+    kept = tf.zeros_like(lengths)
+    for rank in range(count):
+        share = (budget - tf.reduce_sum(kept, axis=1, keepdims=True)) // (count - rank)
+        kept = tf.where(tf.equal(ranks, rank), tf.minimum(lengths, share), kept)
+    return kept
+
+
+def combine_segments(
+    segments: Sequence[tf.RaggedTensor], template: Template, lengths: tf.Tensor | None = None
+) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
+    """Joins each row's segments, and says which segment each id came from.
+
+    segments     [7 8]  [9]
+    ids          101 7 8 102 9 102
+    segment ids    0 0 0   0 1   1
+
+    `lengths`, of shape [rows, segments], cuts the segments short on the way.
+    """
+    rows = segments[0].nrows()
+    if lengths is None:
+        lengths = tf.stack([segment.row_lengths() for segment in segments], axis=1)
+    # All ids go into one pool, from which each row gathers its runs: far less copying than concat.
+    pool: list[tf.Tensor] = []
+    owners, starts, sizes = [], [], []
+    offset = tf.constant(0, tf.int64)
+
+    def add(values: tf.Tensor, owner: int, start: tf.Tensor, size: tf.Tensor) -> None:
+        nonlocal offset
+        pool.append(values)
+        owners.append(tf.fill(tf.shape(values), tf.constant(owner, tf.int64)))
+        starts.append(start + offset)
+        sizes.append(size)
+        offset += tf.size(values, tf.int64)
+
+    zeros = tf.zeros([rows], tf.int64)
+    add(tf.constant(template.start, tf.int64), 0, zeros, zeros + len(template.start))
+    for index, segment in enumerate(segments):
+        add(tf.cast(segment.values, tf.int64), index, segment.row_starts(), lengths[:, index])
+        after = template.between if index < len(segments) - 1 else template.end
+        add(tf.constant(after, tf.int64), index, zeros, zeros + len(after))
+    start, size = (tf.reshape(tf.stack(runs, axis=1), [-1]) for runs in (starts, sizes))
+    splits, sources = tf.raw_ops.RaggedRange(starts=start, limits=start + size, deltas=tf.constant(1, tf.int64))
+    ids = tf.gather(tf.concat(pool, 0), sources)
+    joined = tf.RaggedTensor.from_row_splits(ids, splits[:: len(pool)], validate=False)
+    return joined, joined.with_values(tf.gather(tf.concat(owners, 0), sources))
+
+
+def pad(rows: tf.RaggedTensor, length: int, value: int = 0) -> tf.Tensor:
+    return rows.to_tensor(value, shape=[None, length])
