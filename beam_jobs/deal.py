@@ -34,6 +34,9 @@ class Part:
     def read(self, job: Job) -> pa.Table:
         schema = job.spool_schema
         table = pa.concat_tables(piece.read(schema) for piece in self.slices).combine_chunks()
+        if not self.has_labels:
+            blank = pa.repeat(pa.scalar("", pa.large_string()), len(table))
+            table = table.set_column(schema.names.index(job.spec.label), job.spec.label, blank)
         if self.split != "train":
             return table
         seeds = [job.spec.seed, 1, self.number]
@@ -76,7 +79,9 @@ def _in_order(chunks: list[Chunk], parts: int) -> list[list[Slice]]:
     for chunk in chunks:
         middles = before + (np.arange(chunk.rows) + 0.5) * (chunk.size / chunk.rows)
         owners, starts = np.unique((middles * parts // total).astype(int), return_index=True)
-        for owner, run in zip(owners, itertools.pairwise([*starts.tolist(), chunk.rows]), strict=True):
+        for owner, run in zip(
+            owners, itertools.pairwise([*starts.tolist(), chunk.rows]), strict=True
+        ):
             hands[owner].append(chunk.slice(*run))
         before += chunk.size
     return hands
@@ -89,7 +94,9 @@ def _from_all_over(chunks: list[Chunk], parts: int, seed: int) -> list[list[Slic
     hands: list[list[Slice]] = [[] for _ in range(parts)]
     dealt = [0] * groups
     for first in range(0, len(chunks), max(groups, 1)):
-        for chunk, group in zip(chunks[first : first + groups], random.permutation(groups), strict=False):
+        for chunk, group in zip(
+            chunks[first : first + groups], random.permutation(groups), strict=False
+        ):
             players, start = hands[group::groups], 0
             each, odd = divmod(chunk.rows, len(players))
             for seat, hand in enumerate(players):

@@ -8,10 +8,11 @@ import apache_beam as beam
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tokenmill import files
 from tokenmill.beam_jobs.output import Output
 from tokenmill.checkpoint import lasting_name
 from tokenmill.errors import InputError, listed
-from tokenmill.io import columns, files, inputs
+from tokenmill.io import columns, inputs
 from tokenmill.io.reader import File, Reader
 from tokenmill.spec import SPLITS, PreprocessSpec
 from tokenmill.transforms import features, task, tokenizers
@@ -104,14 +105,15 @@ def _is_in_memory(source: Any) -> bool:
 
 
 def _open(split: str, source: Any, found: list[File], spec: PreprocessSpec) -> list[Reader]:
-    if inputs.is_table(source):
-        if not len(source):
-            raise InputError(f"The {split} table is empty. Give one with at least one row.")
-        return [inputs.TableReader(source, spec, f"the {split} table")]
+    """Opens the first files that have rows. The workers check the rest."""
     texts = spec.text or [name for names in columns.OBVIOUS_TEXT for name in names]
     labels = [spec.label] if spec.label else task.load(spec.task).OBVIOUS_LABELS
-    expected = [*texts, *labels, *spec.keep]
-    return [inputs.open_file(f, spec, expected) for f in found[:_FILES_CHECKED_BEFORE_LAUNCH]]
+    if isinstance(source, beam.PCollection):
+        return []
+    if inputs.is_table(source):
+        return inputs.first_with_rows([inputs.TableReader(source, spec, f"the {split} table")], 1)
+    readers = (inputs.open_file(file, spec, [*texts, *labels, *spec.keep]) for file in found)
+    return inputs.first_with_rows(readers, _FILES_CHECKED_BEFORE_LAUNCH)
 
 
 def _settle_columns(spec: PreprocessSpec, first: Reader | None) -> PreprocessSpec:

@@ -6,9 +6,8 @@ import re
 import uuid
 from collections.abc import Iterable
 
-from tokenmill import manifest
+from tokenmill import files, manifest
 from tokenmill.errors import InputError, listed
-from tokenmill.io import files
 
 # While this folder exists the output is unfinished, and known to be ours.
 UNFINISHED = "_tokenmill_unfinished"

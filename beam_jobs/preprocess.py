@@ -8,9 +8,10 @@ import apache_beam as beam
 from tokenmill import options as option_rules
 from tokenmill.beam_jobs import job as jobs
 from tokenmill.beam_jobs.deal import deal
+from tokenmill.beam_jobs.graph import BuildGraph
 from tokenmill.beam_jobs.publish import Publish
 from tokenmill.beam_jobs.read import ReadAndSpool
-from tokenmill.beam_jobs.transform import Analyze, WriteParts
+from tokenmill.beam_jobs.transform import TransformPart
 from tokenmill.spec import SPLITS, PreprocessSpec
 
 
@@ -44,6 +45,6 @@ class Preprocess(beam.PTransform):
         spooled = (collections or inputs) | ReadAndSpool(job, files)
         everything = spooled | beam.combiners.ToList()
         parts = everything | beam.FlatMap(deal, job) | "SpreadParts" >> beam.Reshuffle()
-        graph = spooled | Analyze(job)
-        written = parts | WriteParts(job, graph)
-        return (spooled, written) | Publish(job, graph)
+        graph = spooled | BuildGraph(job)
+        written = parts | beam.ParDo(TransformPart(job), beam.pvalue.AsList(graph))
+        return (everything, written, graph) | Publish(job)

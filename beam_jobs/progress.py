@@ -5,9 +5,8 @@ import os
 import threading
 from collections.abc import Iterator
 
-from tokenmill import console
+from tokenmill import console, files
 from tokenmill.beam_jobs.job import Job
-from tokenmill.io import files
 
 
 @contextlib.contextmanager
@@ -35,4 +34,8 @@ def _measure(job: Job) -> tuple[str, float, float]:
     parts = len(files.walk(job.output.temp("parts")))
     if not parts:
         return f"Read {spooled / 1e6:,.0f} MB", 0.15 * min(1, spooled / max(1, job.input_bytes)), 1
-    return "Tokenizing", 0.15 + 0.8 * min(1, parts / (spooled / job.sizes.part + len(job.splits))), 1
+    return (
+        "Tokenizing",
+        0.15 + 0.8 * min(1, parts / (spooled / job.sizes.part + len(job.splits))),
+        1,
+    )

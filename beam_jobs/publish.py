@@ -6,20 +6,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import apache_beam as beam
-import tensorflow_transform as tft
-import tensorflow_transform.beam as tft_beam
 from apache_beam.pvalue import AsList, AsSingleton
-from tensorflow_transform.beam.tft_beam_io.beam_metadata_io import BeamDatasetMetadata
 
-from tokenmill import manifest
+from tokenmill import files, manifest
 from tokenmill.beam_jobs import deal, rejects
 from tokenmill.beam_jobs.job import Job
 from tokenmill.beam_jobs.read import Spooled
-from tokenmill.beam_jobs.transform import Graph, Written, raw_metadata
+from tokenmill.beam_jobs.transform import Written
 from tokenmill.errors import InputError
-from tokenmill.io import files
 from tokenmill.summary import describe_reasons
-from tokenmill.transforms import features
 
 
 class _Shard(NamedTuple):
@@ -29,16 +24,17 @@ class _Shard(NamedTuple):
 
 
 class Publish(beam.PTransform):
-    def __init__(self, job: Job, graph: Graph) -> None:
-        super().__init__()
-        self._job, self._graph = job, graph
+    """Takes the list of what was spooled, the written parts, and the sign that the graph is staged."""
 
-    def expand(self, inputs: tuple[beam.PCollection, beam.PCollection]) -> beam.PCollection:
-        job, (spooled, written) = self._job, inputs
-        everything = spooled | beam.combiners.ToList()
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self._job = job
+
+    def expand(self, inputs: tuple[beam.PCollection, ...]) -> beam.PCollection:
+        job, (everything, written, graph) = self._job, inputs
         origins = AsSingleton(everything | beam.Map(_origins))
         staged_rejects = (
-            (spooled, written)
+            (everything | "Spooled" >> beam.FlatMap(list), written)
             | beam.Flatten()
             | "Rejects" >> beam.FlatMap(lambda step: step.rejects)
             | "SpreadRejects" >> beam.Reshuffle()
@@ -50,16 +46,10 @@ class Publish(beam.PTransform):
             | "SpreadShards" >> beam.Reshuffle()
             | beam.Map(_stage_shard, job)
         )
-        saved_model, metadata = self._graph
-        stored = metadata.deferred_metadata | beam.Map(_stored_features)
-        metadata = BeamDatasetMetadata(metadata.dataset_metadata, stored, metadata.asset_map)
-        graph = (saved_model, metadata) | tft_beam.WriteTransformFn(job.output.staged())
-        raw = raw_metadata(job) | tft_beam.WriteMetadata(job.output.staged("metadata"), spooled.pipeline)
-        staged = (graph, raw) | "GraphFiles" >> beam.Flatten()
         # A reshuffle pins each step's result, so that a retry of the next finds what it needs.
         return (
             everything
-            | beam.Map(_sum_up, AsList(shards), AsList(staged_rejects), origins, AsList(staged), job)
+            | beam.Map(_sum_up, AsList(shards), AsList(staged_rejects), origins, AsList(graph), job)
             | "PinManifest" >> beam.Reshuffle()
             | beam.Map(_publish, job)
             | "PinPublished" >> beam.Reshuffle()
@@ -76,17 +66,9 @@ def _origins(spooled: Sequence[Spooled]) -> rejects.Origins:
     return origins
 
 
-def _stored_features(metadata: tft.DatasetMetadata) -> tft.DatasetMetadata:
-    schema = type(metadata.schema)()
-    schema.CopyFrom(metadata.schema)
-    del schema.feature[:]
-    schema.feature.extend(f for f in metadata.schema.feature if f.name != features.TOKENS_CUT)
-    for group in schema.tensor_representation_group.values():
-        group.tensor_representation.pop(features.TOKENS_CUT, None)
-    return tft.DatasetMetadata(schema)
-
-
-def _list_shards(spooled: Sequence[Spooled], written: Sequence[Written], job: Job) -> Iterator[_Shard]:
+def _list_shards(
+    spooled: Sequence[Spooled], written: Sequence[Written], job: Job
+) -> Iterator[_Shard]:
     for split in job.splits:
         count = deal.count_shards(spooled, split, job)
         shards = [_Shard(split, f"{split}-{i:05d}-of-{count:05d}", []) for i in range(count)]
@@ -103,7 +85,12 @@ def _stage_shard(shard: _Shard, job: Job) -> tuple[_Shard, dict[str, Any]]:
             checksum.update(data)
             size += stream.write(data)
     records = sum(part.records for part in shard.parts)
-    return shard, {"name": shard.name, "records": records, "bytes": size, "sha256": checksum.hexdigest()}
+    return shard, {
+        "name": shard.name,
+        "records": records,
+        "bytes": size,
+        "sha256": checksum.hexdigest(),
+    }
 
 
 def _sum_up(
@@ -111,7 +98,7 @@ def _sum_up(
     shards: Sequence[tuple[_Shard, dict[str, Any]]],
     rejected: Sequence[rejects.Rejects],
     origins: rejects.Origins,
-    _graph_files: Any,
+    _graph_is_staged: Any,
     job: Job,
 ) -> tuple[list[str], manifest.Manifest]:
     """Returns the names of the staged files, and their manifest."""
@@ -140,13 +127,17 @@ def _sum_up(
     if problem := _find_problem(splits, job):
         reasons = describe_reasons(contents["reject_reasons"])
         folder = job.output.publish_rejects([file.filename for file in rejected])
-        raise InputError("\n".join([problem, *reasons, *[f"The rows are in {folder}."] * bool(reasons)]))
+        raise InputError(
+            "\n".join([problem, *reasons, *[f"The rows are in {folder}."] * bool(reasons)])
+        )
     return [name for name in names if not name.endswith(".partial")], contents
 
 
 def _find_problem(splits: dict[str, dict[str, Any]], job: Job) -> str | None:
     for name in job.inputs:
-        own = [splits[name], splits["valid"]] if name == "train" and job.holds_out else [splits[name]]
+        own = (
+            [splits[name], splits["valid"]] if name == "train" and job.holds_out else [splits[name]]
+        )
         rejected = sum(split["rejected"] for split in own)
         rows = rejected + sum(split["examples"] for split in own)
         if rows and rejected / rows > job.spec.max_rejected:

@@ -95,6 +95,8 @@ class _Task:
 def _open(listed: tuple[str, int, File], job: Job) -> _Opened:
     split, number, file = listed
     reader = inputs.open_file(file, job.spec, job.spec.columns)
+    if reader.is_empty:
+        return _Opened(split, number, reader, [])
     inputs.match_columns(reader, job.spec.columns, job.optional_column(split))
     return _Opened(split, number, reader, reader.spans(job.sizes.span))
 

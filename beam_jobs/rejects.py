@@ -5,8 +5,8 @@ import dataclasses
 import json
 from collections.abc import Iterable, Mapping, Sequence
 
+from tokenmill import files
 from tokenmill.beam_jobs.job import Job
-from tokenmill.io import files
 from tokenmill.io.reader import Reject
 
 # Each span's file, and the number of lines above it there.
@@ -23,7 +23,9 @@ class Rejects:
     first: dict[str, tuple[int, int]]  # For each reason, the span and line of its first row.
 
     @classmethod
-    def write(cls, job: Job, name: str, split: str, found: Sequence[tuple[int, Reject]]) -> "Rejects":
+    def write(
+        cls, job: Job, name: str, split: str, found: Sequence[tuple[int, Reject]]
+    ) -> "Rejects":
         found = sorted(found, key=lambda item: (item[0], item[1].line))
         files.write(job.output.temp("rejects", name), json.dumps(found).encode())
         reasons = collections.Counter(reject.reason for _, reject in found)
@@ -40,7 +42,9 @@ class Rejects:
 
     def stage(self, job: Job, origins: Origins) -> "Rejects":
         with files.create(job.output.staged(self.filename)) as stream:
-            for span, (line, reason, row) in json.loads(files.read(job.output.temp("rejects", self.name))):
+            for span, (line, reason, row) in json.loads(
+                files.read(job.output.temp("rejects", self.name))
+            ):
                 file, line = locate(span, line, origins)
                 entry = {"file": file, "line": line, "reason": reason, "row": row}
                 text = json.dumps(entry, ensure_ascii=False) + "\n"
@@ -61,6 +65,12 @@ def commonest(rejects: Iterable[Rejects], origins: Origins) -> list[dict[str, ob
         counts.update(file.reasons)
         first |= {reason: min(at, first.get(reason, at)) for reason, at in file.first.items()}
     return [
-        dict(zip(("reason", "count", "file", "line"), (reason, counts[reason], *locate(*first[reason], origins)), strict=True))
+        dict(
+            zip(
+                ("reason", "count", "file", "line"),
+                (reason, counts[reason], *locate(*first[reason], origins)),
+                strict=True,
+            )
+        )
         for reason in sorted(counts, key=lambda reason: (-counts[reason], reason))[:5]
     ]

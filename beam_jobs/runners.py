@@ -2,8 +2,11 @@
 
 import argparse
 import contextlib
+import logging
 import os
 import re
+import shlex
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +14,7 @@ import apache_beam as beam
 from apache_beam.options import pipeline_options
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
 from tokenmill.errors import InputError
 
@@ -43,7 +47,9 @@ def take_options(options: dict[str, Any], own: Sequence[str]) -> PipelineOptions
 
 
 def is_local(options: PipelineOptions) -> bool:
-    return (options.view_as(pipeline_options.StandardOptions).runner or "direct").lower() in _LOCAL_RUNNERS
+    return (
+        options.view_as(pipeline_options.StandardOptions).runner or "direct"
+    ).lower() in _LOCAL_RUNNERS
 
 
 def make_pipeline(options: PipelineOptions) -> beam.Pipeline:
@@ -57,21 +63,27 @@ def make_pipeline(options: PipelineOptions) -> beam.Pipeline:
 def run(pipeline: beam.Pipeline, input_bytes: int) -> None:
     """Runs to the end, and raises a worker's InputError as itself."""
     if is_local(pipeline.options):
-        _use_all_cores(pipeline.options.view_as(pipeline_options.DirectOptions), input_bytes)
+        pipeline.runner = _local_runner(pipeline.options, input_bytes)
     with _unwrapping_input_errors():
         state = pipeline.run().wait_until_finish()
     if state != beam.runners.PipelineState.DONE:
         raise RuntimeError(f"The job ended in the state {state}. See the runner's logs.")
 
 
-def _use_all_cores(options: pipeline_options.DirectOptions, input_bytes: int) -> None:
-    given = options.get_all_options(drop_default=True)
-    cores = len(os.sched_getaffinity(0))
-    if "direct_num_workers" not in given:
-        options.direct_num_workers = cores
+def _local_runner(options: PipelineOptions, input_bytes: int) -> FnApiRunner:
+    """Uses every core. Even in Beam's in_memory mode each worker is a thread of its own."""
+    direct, cores = options.view_as(pipeline_options.DirectOptions), len(os.sched_getaffinity(0))
+    if "direct_num_workers" not in options.get_all_options(drop_default=True):
+        direct.direct_num_workers = cores
     is_large = cores > _MOST_THREADS and input_bytes > _BYTES_WORTH_PROCESSES
-    if is_large and "direct_running_mode" not in given:
-        options.direct_running_mode = "multi_processing"
+    if direct.direct_running_mode != "multi_processing" and not is_large:
+        return FnApiRunner()
+    # Beam's own command for this mode would let each worker write to the terminal.
+    direct.direct_running_mode = "in_memory"
+    command = f"exec {shlex.quote(sys.executable)} -m apache_beam.runners.worker.sdk_worker_main"
+    if not logging.getLogger("apache_beam").isEnabledFor(logging.INFO):
+        command += " 2>/dev/null"
+    return FnApiRunner(SubprocessSDKEnvironment.from_command_string(command))
 
 
 @contextlib.contextmanager

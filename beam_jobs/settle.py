@@ -19,7 +19,7 @@ def hash_rows(table: pa.Table, names: Sequence[str], seed: int) -> np.ndarray:
     """Gives each row a number in [0, 1) that depends only on the seed and the named columns."""
     total = np.zeros(len(table), np.int64)
     for index, name in enumerate(names):
-        texts = tf.constant(table[name].cast(pa.large_binary()).fill_null(b"").to_numpy(), tf.string)
+        texts = table[name].cast(pa.large_binary()).fill_null(b"").to_numpy()
         total ^= tf.strings.to_hash_bucket_strong(texts, 1 << _HASH_BITS, [seed, index]).numpy()
     return total / (1 << _HASH_BITS)
 
@@ -71,7 +71,9 @@ class _AsTables(beam.DoFn):
 
 
 def _text_bytes(table: pa.Table) -> int:
-    return sum(pa.compute.sum(pa.compute.binary_length(c), min_count=0).as_py() for c in table.columns)
+    return sum(
+        pa.compute.sum(pa.compute.binary_length(c), min_count=0).as_py() for c in table.columns
+    )
 
 
 def _scatter(table: pa.Table, total_bytes: int, table_bytes: int) -> Iterator[tuple[int, pa.Table]]:

@@ -1,16 +1,18 @@
 """From what the user names (paths, globs, folders, tables in memory) to readers."""
 
 import importlib
+import itertools
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
+from tokenmill import files
 from tokenmill.errors import InputError
-from tokenmill.io import columns, files, values
+from tokenmill.io import columns, values
 from tokenmill.io.reader import File, Reader, Rows
 from tokenmill.spec import ReadSpec
 
@@ -28,7 +30,9 @@ def is_table(source: Any) -> bool:
 
 def patterns(source: Any) -> list[str]:
     sources = [source] if isinstance(source, str | os.PathLike) else source
-    if not isinstance(sources, Sequence) or not all(isinstance(s, str | os.PathLike) for s in sources):
+    if not isinstance(sources, Sequence) or not all(
+        isinstance(s, str | os.PathLike) for s in sources
+    ):
         raise InputError("An input must be a path, a list of paths, a DataFrame or an Arrow table.")
     return [os.path.expanduser(pattern) for pattern in sources]
 
@@ -62,6 +66,15 @@ def open_file(file: File, spec: ReadSpec, expected: Sequence[str]) -> Reader:
     return importlib.import_module(f"tokenmill.io.{format}").Reader(file, spec, expected)
 
 
+def first_with_rows(readers: Iterable[Reader], most: int) -> list[Reader]:
+    """Passes over empty files, such as Spark leaves, but refuses an input that has only those."""
+    first = next(readers := iter(readers))
+    filled = (reader for reader in itertools.chain([first], readers) if not reader.is_empty)
+    if found := list(itertools.islice(filled, most)):
+        return found
+    raise InputError(f"{first.file.name} is empty: it has no rows. Give at least one.")
+
+
 def read_columns(
     reader: Reader, span: range, names: Sequence[str], optional: str | None = None
 ) -> Iterator[Rows]:
@@ -74,8 +87,6 @@ def read_columns(
 
 
 def match_columns(reader: Reader, names: Sequence[str], optional: str | None) -> dict[str, str]:
-    if not reader.columns:
-        raise InputError(f"{reader.file.name} is empty. Give a file with at least one row.")
     source = reader.file.name
     return {
         name: columns.require(name, reader.columns, source)
@@ -90,6 +101,7 @@ class TableReader(Reader):
     def __init__(self, table: Any, spec: ReadSpec, name: str) -> None:
         super().__init__(File(name, 1, name), spec, ())
         self.table, self.is_arrow = table, isinstance(table, pa.Table | pa.RecordBatch)
+        self.is_empty = not len(table)
         self.columns = list(map(str, table.schema.names if self.is_arrow else table.columns))
 
     def read(self, span: range, columns: Sequence[str]) -> Iterator[Rows]:
@@ -98,7 +110,9 @@ class TableReader(Reader):
                 batch = self.table.slice(start, _ROWS_PER_BATCH)
             else:
                 frame = self.table.iloc[start : start + _ROWS_PER_BATCH]
-                batch = pa.table({n: _series(frame.iloc[:, self.columns.index(n)]) for n in columns})
+                batch = pa.table(
+                    {n: _series(frame.iloc[:, self.columns.index(n)]) for n in columns}
+                )
             yield Rows.after(start, values.table_as_text(batch, columns, self.file.name))
 
 

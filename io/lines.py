@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from tokenmill import files
 from tokenmill.errors import InputError
-from tokenmill.io import files
 from tokenmill.io.reader import File, Reader, Reject
 from tokenmill.spec import ReadSpec
 
@@ -70,6 +70,7 @@ class LineReader(Reader):
         self.lines_above_data = 0
         lines = self._clean_line_ends(head[self.data_start :]).split(b"\n")
         self._read_head(lines if is_whole or len(lines) == 1 else lines[:-1], expected)
+        self.is_empty = is_whole and not any(map(bytes.strip, lines[self.lines_above_data :]))
 
     def _read_head(self, lines: list[bytes], expected: Sequence[str]) -> None:
         """Sets `columns`, and moves `data_start` and `lines_above_data` past any header."""

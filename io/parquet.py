@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tokenmill.io import files, lines, reader, values
+from tokenmill import files
+from tokenmill.io import lines, reader, values
 from tokenmill.io.reader import File, Rows
 from tokenmill.spec import ReadSpec
 
@@ -19,6 +20,7 @@ class Reader(reader.Reader):
         self.is_wrapped = bool(file.codec) and files.read(file.path, 0, 4) != b"PAR1"
         with self._open() as parquet:
             self.columns = parquet.schema_arrow.names
+            self.is_empty = not parquet.metadata.num_rows
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:

@@ -12,8 +12,8 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from tokenmill import files
 from tokenmill.errors import InputError
-from tokenmill.io import files
 from tokenmill.spec import ReadSpec
 
 CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
@@ -81,6 +81,7 @@ class Reader(abc.ABC):
     """One file. Making one reads only the file's head."""
 
     columns: list[str]
+    is_empty = False  # Known, from its head alone, to have no rows.
 
     def __init__(self, file: File, spec: ReadSpec, expected: Sequence[str]) -> None:
         """`expected` are column names to look for, which tell a header from a title."""

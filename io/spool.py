@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from tokenmill.io import files
+from tokenmill import files
 
 _PIECES = 256
 _LEAST_ROWS_PER_PIECE = 64
@@ -20,7 +20,9 @@ class Slice(NamedTuple):
 
     def read(self, schema: pa.Schema) -> pa.Table:
         data = pa.py_buffer(files.read(self.path, self.byte_range.start, len(self.byte_range)))
-        pieces = [pa.ipc.read_record_batch(m, schema) for m in pa.ipc.MessageReader.open_stream(data)]
+        pieces = [
+            pa.ipc.read_record_batch(m, schema) for m in pa.ipc.MessageReader.open_stream(data)
+        ]
         return pa.Table.from_batches(pieces, schema).slice(self.skip, self.rows)
 
 

@@ -13,7 +13,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
 from tokenmill.errors import InputError
-from tokenmill.io import files, lines, reader, values
+from tokenmill.io import lines, reader, values
 from tokenmill.io.reader import File, Reject, Rows
 from tokenmill.spec import ReadSpec
 
@@ -28,7 +28,9 @@ class Reader(reader.Reader):
     def __init__(self, file: File, spec: ReadSpec, expected: Sequence[str]) -> None:
         super().__init__(file, spec, expected)
         self.types: dict[str, int] = {}
-        for record in next(self._batches(100), []):
+        head = next(self._batches(100), [])
+        self.is_empty = not head
+        for record in head:
             for name, feature in (_features(record) or {}).items():
                 if kind := feature.WhichOneof("kind"):
                     self.types.setdefault(name, _TYPES[kind])
@@ -92,8 +94,8 @@ def _decode_each(records: list[bytes], columns: Sequence[str], after: int) -> Ro
     return Rows(table, np.array(list(good), np.int64), after + len(records), rejects)
 
 
-def write(path: str, records: pa.Array) -> None:
-    """Writes binary records, framed in bulk: TensorFlow's writer takes a call for each."""
+def frame(records: pa.Array) -> pa.Buffer | bytes:
+    """Gives binary records as a file holds them. TensorFlow's writer would take a call for each."""
     lengths = pc.binary_length(records).dictionary_encode()
     sizes = [struct.pack("<Q", length) for length in lengths.dictionary.to_pylist()]
     heads = [size + crc.tobytes() for size, crc in zip(sizes, _checksums(sizes), strict=True)]
@@ -104,7 +106,7 @@ def write(path: str, records: pa.Array) -> None:
         lines.slices(tails.tobytes(), np.arange(len(tails) + 1) * 4),
         pa.scalar(b"", pa.large_binary()),
     )
-    files.write(path, lines.joined(framed) if len(framed) else b"")
+    return lines.joined(framed) if len(framed) else b""
 
 
 def _checksums(items: Iterable[bytes]) -> np.ndarray:

@@ -32,7 +32,7 @@ def ranges(characters: Iterable[str]) -> list[list[int]]:
 def main() -> None:
     cleaned, unaccented = changed_by("clean_text"), changed_by("strip_accents")
     chinese = changed_by("handle_chinese_chars")
-    rest = [char for char in CHARACTERS if char not in cleaned and char != " "]
+    rest = [char for char in CHARACTERS if char not in cleaned and char not in " a"]
     split = BertPreTokenizer().pre_tokenize_str
     punctuation = {char for char in rest if len(split(f"a{char}a")) > 1}
     probe = tf_text.FastWordpieceTokenizer(["[UNK]", "a", "##a"])

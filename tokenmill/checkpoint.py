@@ -6,8 +6,8 @@ from typing import Any
 
 import huggingface_hub
 
+from tokenmill import files
 from tokenmill.errors import InputError
-from tokenmill.io import files
 
 
 class Checkpoint:

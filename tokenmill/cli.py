@@ -17,7 +17,12 @@ from tokenmill.errors import InputError, did_you_mean
 from tokenmill.options import flag
 from tokenmill.spec import PreprocessSpec
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 Verbose = Annotated[bool, typer.Option("--verbose", help="Show the libraries' logs.")]
 Command = Callable[..., None]
 
@@ -44,7 +49,9 @@ def _with_options(spec: type) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         own = list(inspect.signature(command).parameters.values())[:-1]
-        fields = sorted(dataclasses.fields(spec), key=lambda f: f.default is not dataclasses.MISSING)
+        fields = sorted(
+            dataclasses.fields(spec), key=lambda f: f.default is not dataclasses.MISSING
+        )
         command.__signature__ = inspect.Signature([*own, *map(parameter, fields)])  # type: ignore[attr-defined]
         return command
 
@@ -70,7 +77,9 @@ def tokenmill(
 @_with_options(PreprocessSpec)
 def preprocess(
     context: typer.Context,
-    train: Annotated[list[str], typer.Argument(metavar="TRAIN...", help="Files, globs or folders.")],
+    train: Annotated[
+        list[str], typer.Argument(metavar="TRAIN...", help="Files, globs or folders.")
+    ],
     valid: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="The validation split. Repeatable.")
     ] = None,
@@ -86,6 +95,7 @@ def preprocess(
     """
     # Tokenizing needs neither a GPU's memory nor the second it takes to import Keras 3.
     os.environ.update(CUDA_VISIBLE_DEVICES="", TF_USE_LEGACY_KERAS="1")
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # Each core already has its own batch.
     with console.quiet(verbose):
         train, beam_options = _split_beam_options(train, context)
     manifest = api.preprocess(
@@ -106,7 +116,9 @@ def _split_beam_options(words: list[str], context: typer.Context) -> tuple[list[
     ours = [name for parameter in context.command.params for name in parameter.opts]
     for word in rest:
         # A cluster's runner has options that only it knows, which are written --name=value.
-        if word.startswith("-") and not ("=" in word and known.runner and not did_you_mean(word.split("=")[0], ours)):
+        if word.startswith("-") and not (
+            "=" in word and known.runner and not did_you_mean(word.split("=")[0], ours)
+        ):
             name = word.split("=")[0]
             raise InputError(f"There is no option {name}.{did_you_mean(name, ours)}")
     inputs = [word for word in rest if not word.startswith("-")]

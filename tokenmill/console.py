@@ -31,6 +31,7 @@ def quiet(verbose: bool) -> Iterator[None]:
     ours.addHandler(handler)
     ours.setLevel(ours.level or logging.INFO)
     ours.propagate = False
+
     # A level would be reset by libraries as they load; a filter is not.
     def only_if_verbose(_: logging.LogRecord) -> bool:
         return verbose

@@ -4,8 +4,8 @@ import importlib.metadata
 import json
 from typing import Any
 
+from tokenmill import files
 from tokenmill.errors import InputError
-from tokenmill.io import files
 
 FORMAT = 1
 FILENAME = "manifest.json"

@@ -20,7 +20,9 @@ def describe_dataset(folder: str, manifest: Mapping[str, Any]) -> str:
     for name, split in manifest["splits"].items():
         share = split["truncated"] / max(split["examples"], 1)
         note = "" if split["labelled"] else "   no labels"
-        lines.append(f"  {name:<6}{split['examples']:>13,}{split['rejected']:>11,}{share:>11.1%}{note}")
+        lines.append(
+            f"  {name:<6}{split['examples']:>13,}{split['rejected']:>11,}{share:>11.1%}{note}"
+        )
     if labels := manifest["labels"]:
         lines.append(f"Labels ({len(labels):,}): {listed(labels, 8)}")
     if reasons := manifest["reject_reasons"]:

@@ -1,0 +1,1 @@
+"""Fine-tuning, evaluation and serving, from what a preprocessing job wrote."""

@@ -9,6 +9,8 @@ import unicodedata
 import numpy as np
 import tensorflow as tf
 
+from tokenmill.transforms.runs import gather_runs
+
 _SPACE = ord(" ")
 _PAGE = 256
 _CODE_POINTS = 0x110000
@@ -40,22 +42,27 @@ class BertNormalizer:
     split_chinese: bool = True
 
     def normalize(self, texts: tf.Tensor) -> tf.Tensor:
-        pages, rules, starts, lengths, pool = map(tf.constant, _rules(self))
         splits, points = tf.raw_ops.UnicodeDecode(input=texts, input_encoding="UTF-8")
-        rule = tf.gather(rules, tf.gather(pages, points // _PAGE) + points % _PAGE)
+        distinct, places = tf.unique(points)
+        normalized, runs = gather_runs(*self._replacements(distinct), places)
+        return tf.raw_ops.UnicodeEncode(
+            input_values=normalized, input_splits=tf.gather(runs, splits), output_encoding="UTF-8"
+        )
+
+    def _replacements(self, points: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Gives a run of code points for each code point."""
+        pages, rules, starts, lengths, pool = map(tf.constant, _rules(self))
+        page = tf.gather(pages, points // _PAGE)
+        rule = tf.gather(rules, page + points % _PAGE)
         # A character that stays is read from after the pool, where each stands between spaces.
         spaces = tf.fill(tf.shape(points), _SPACE)
         pool = tf.concat([pool, tf.reshape(tf.stack([spaces, points, spaces], 1), [-1])], 0)
         start = tf.gather(starts, rule)
         start += tf.cast(rule <= _SET_APART, tf.int32) * tf.range(0, 3 * tf.size(points), 3)
-        runs, sources = tf.raw_ops.RaggedRange(
+        splits, sources = tf.raw_ops.RaggedRange(
             starts=start, limits=start + tf.gather(lengths, rule), deltas=1
         )
-        return tf.raw_ops.UnicodeEncode(
-            input_values=tf.gather(pool, sources),
-            input_splits=tf.gather(runs, splits),
-            output_encoding="UTF-8",
-        )
+        return tf.gather(pool, sources), splits
 
     def stand_ins(self) -> dict[int, int]:
         """Replacements for the characters at which TF.Text would end a word and BERT does not.

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.io import files
+from tokenmill import files
 from tokenmill.spec import PreprocessSpec
 from tokenmill.transforms import features
 from tokenmill.transforms import labels as vocabulary

@@ -12,8 +12,8 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_transform as tft
 
+from tokenmill import files
 from tokenmill.errors import InputError
-from tokenmill.io import files
 from tokenmill.transforms import assets
 
 ASSET = "labels"
@@ -47,7 +47,9 @@ def read_given(labels: Any) -> list[str]:
             labels = json.loads(files.read(source))
         except (OSError, ValueError) as error:
             raise InputError(f"--labels {source} cannot be read as JSON ({error}).") from error
-    if isinstance(labels, Mapping) and set(map(repr, labels.values())) == set(map(repr, range(len(labels)))):
+    if isinstance(labels, Mapping) and set(map(repr, labels.values())) == set(
+        map(repr, range(len(labels)))
+    ):
         labels = sorted(labels, key=labels.__getitem__)
     names = [clean(str(name)) for name in labels] if isinstance(labels, list | tuple) else []
     if not names or "" in names or len(set(names)) < len(names):

@@ -26,7 +26,9 @@ def clean_labels(labels: pa.Array) -> tuple[pa.Array, dict[str, pa.Array]]:
     written = pc.utf8_trim_whitespace(labels)
     is_unclear = pc.match_substring_regex(written, _THOUSANDS)
     scores = pc.replace_substring(written, ",", ".")
-    numbers = pc.if_else(pc.match_substring_regex(scores, _NUMBER), scores, "nan").cast(pa.float32())
+    numbers = pc.if_else(pc.match_substring_regex(scores, _NUMBER), scores, "nan").cast(
+        pa.float32()
+    )
     is_bad = pc.and_(pc.invert(pc.is_finite(numbers)), pc.not_equal(scores, ""))
     cleaned = pc.if_else(pc.or_(is_bad, is_unclear), labels, scores)
     return cleaned, {

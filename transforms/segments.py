@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tokenmill.transforms.runs import gather_runs
+
 
 class Template(NamedTuple):
     """The special ids before the first segment, after each but the last, and after the last."""
@@ -45,33 +47,34 @@ def combine_segments(
 
     `lengths`, of shape [rows, segments], cuts the segments short on the way.
     """
-    rows = segments[0].nrows()
+    rows = tf.range(segments[0].nrows())
     if lengths is None:
         lengths = tf.stack([segment.row_lengths() for segment in segments], axis=1)
     # All ids go into one pool, from which each row gathers its runs: far less copying than concat.
-    pool: list[tf.Tensor] = []
-    owners, starts, sizes = [], [], []
-    offset = tf.constant(0, tf.int64)
+    pool, owners, starts, chosen = [], [], [], []
+    size = runs = tf.constant(0, tf.int64)
 
-    def add(values: tf.Tensor, owner: int, start: tf.Tensor, size: tf.Tensor) -> None:
-        nonlocal offset
+    def add(values: tf.Tensor, owner: int, run_starts: tf.Tensor, taken: tf.Tensor) -> None:
+        nonlocal size, runs
         pool.append(values)
         owners.append(tf.fill(tf.shape(values), tf.constant(owner, tf.int64)))
-        starts.append(start + offset)
-        sizes.append(size)
-        offset += tf.size(values, tf.int64)
+        starts.append(run_starts + size)
+        chosen.append(taken + runs)
+        size, runs = size + tf.size(values, tf.int64), runs + tf.size(run_starts, tf.int64)
 
-    zeros = tf.zeros([rows], tf.int64)
-    add(tf.constant(template.start, tf.int64), 0, zeros, zeros + len(template.start))
+    def add_special(ids: tuple[int, ...], owner: int) -> None:
+        add(tf.constant(ids, tf.int64), owner, tf.zeros([1], tf.int64), tf.zeros_like(rows))
+
+    add_special(template.start, 0)
     for index, segment in enumerate(segments):
-        add(tf.cast(segment.values, tf.int64), index, segment.row_starts(), lengths[:, index])
-        after = template.between if index < len(segments) - 1 else template.end
-        add(tf.constant(after, tf.int64), index, zeros, zeros + len(after))
-    start, size = (tf.reshape(tf.stack(runs, axis=1), [-1]) for runs in (starts, sizes))
-    splits, sources = tf.raw_ops.RaggedRange(starts=start, limits=start + size, deltas=tf.constant(1, tf.int64))
-    ids = tf.gather(tf.concat(pool, 0), sources)
-    joined = tf.RaggedTensor.from_row_splits(ids, splits[:: len(pool)], validate=False)
-    return joined, joined.with_values(tf.gather(tf.concat(owners, 0), sources))
+        # A row is two runs here: what is kept, and what is cut.
+        halves = tf.stack([segment.row_starts(), segment.row_starts() + lengths[:, index]], axis=1)
+        add(tf.cast(segment.values, tf.int64), index, tf.reshape(halves, [-1]), 2 * rows)
+        add_special(template.between if index < len(segments) - 1 else template.end, index)
+    splits, order = tf.concat([*starts, [size]], 0), tf.reshape(tf.stack(chosen, axis=1), [-1])
+    ids, bounds = gather_runs(tf.concat(pool, 0), splits, order)
+    joined = tf.RaggedTensor.from_row_splits(ids, bounds[:: len(pool)], validate=False)
+    return joined, joined.with_values(gather_runs(tf.concat(owners, 0), splits, order)[0])
 
 
 def pad(rows: tf.RaggedTensor, length: int, value: int = 0) -> tf.Tensor:

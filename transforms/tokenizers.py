@@ -3,9 +3,9 @@
 import logging
 from typing import Any
 
+from tokenmill import files
 from tokenmill.checkpoint import Checkpoint
 from tokenmill.errors import InputError, listed
-from tokenmill.io import files
 from tokenmill.transforms.bert_normalizer import BertNormalizer
 from tokenmill.transforms.wordpiece import SPECIAL_TOKENS, WordPiece
 
@@ -36,7 +36,9 @@ def _from_checkpoint(checkpoint: Checkpoint) -> WordPiece:
     model, full = checkpoint.settings("config.json"), checkpoint.settings("tokenizer.json")
     kind = config.get("tokenizer_class") or model.get("tokenizer_class") or model.get("model_type")
     family = (kind or "bert").lower().removesuffix("fast").removesuffix("tokenizer")
-    algorithm = full.get("model", {}).get("type", "BPE" if "merges" in full.get("model", {}) else "")
+    algorithm = full.get("model", {}).get(
+        "type", "BPE" if "merges" in full.get("model", {}) else ""
+    )
     if family in _TAKEN_FROM_JSON and _is_berts(full):
         normalizer = full["normalizer"]
         config |= {
@@ -78,15 +80,23 @@ def _is_berts(full: dict[str, Any]) -> bool:
         and model.get("max_input_chars_per_word") == 100
         and (normalizer.get("type"), normalizer.get("clean_text")) == ("BertNormalizer", True)
         and (full.get("pre_tokenizer") or {}).get("type") == "BertPreTokenizer"
-        and (after.get("type") == "BertProcessing" or [t["type_id"] for t in template] == [0, 0, 0, 1, 1])
+        and (
+            after.get("type") == "BertProcessing"
+            or [t["type_id"] for t in template] == [0, 0, 0, 1, 1]
+        )
     )
 
 
-def _refuse_added_tokens(checkpoint: Checkpoint, config: dict[str, Any], full: dict[str, Any]) -> None:
+def _refuse_added_tokens(
+    checkpoint: Checkpoint, config: dict[str, Any], full: dict[str, Any]
+) -> None:
     """Ordinary added tokens are matched before WordPiece runs, which the graph does not do."""
     added = [*full.get("added_tokens", []), *config.get("added_tokens_decoder", {}).values()]
     special = {token["content"] for token in added if token.get("special")}
-    special |= {*_special_tokens(config).values(), *map(str, config.get("additional_special_tokens") or [])}
+    special |= {
+        *_special_tokens(config).values(),
+        *map(str, config.get("additional_special_tokens") or []),
+    }
     names = {token["content"] for token in added} | checkpoint.settings("added_tokens.json").keys()
     if ordinary := sorted(names - special):
         raise InputError(

@@ -11,6 +11,7 @@ import tensorflow_text as tf_text
 from tensorflow_text.core.pybinds import pywrap_fast_wordpiece_tokenizer_model_builder as builder
 
 from tokenmill.transforms.bert_normalizer import BertNormalizer
+from tokenmill.transforms.runs import gather_runs
 from tokenmill.transforms.segments import Template
 
 SPECIAL_TOKENS = {
@@ -79,21 +80,30 @@ def _traced(tokenizer: WordPiece) -> Callable[[tf.Tensor], tuple[tf.Tensor, tf.T
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def tokenize(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        # TF.Text is right on plain ASCII, so only the other rows pay for the full normalizer.
-        others = tf.where(~tf.strings.regex_full_match(texts, _PLAIN_ASCII))
-        words = tokenizer.normalizer.normalize(tf.gather_nd(texts, others))
-        words = tf.strings.regex_replace(words, f"[^ ]{{{_MAX_WORD_CHARACTERS + 1},}}", _NO_PIECE)
-        plain = tf.strings.lower(texts) if tokenizer.normalizer.lowercase else texts
+        # Nothing reaches across a space, and words repeat: each distinct one is tokenized once.
+        places, words, _ = tf.raw_ops.StringSplit(input=texts, delimiter=" ")
+        first_words = tf.searchsorted(places[:, 0], tf.range(tf.size(texts, tf.int64) + 1))
+        distinct, which = tf.unique(words)
         splitter = tf_text.FastWordpieceTokenizer(model_buffer=tf.constant(model))
-        ids = splitter.tokenize(tf.tensor_scatter_nd_update(plain, others, words))
-        return ids.values, ids.row_splits
+        pieces = splitter.tokenize(_normalize(distinct, tokenizer.normalizer))
+        ids, splits = gather_runs(pieces.values, pieces.row_splits, which)
+        return ids, tf.gather(splits, first_words)
 
     return tokenize
 
 
+def _normalize(texts: tf.Tensor, normalizer: BertNormalizer) -> tf.Tensor:
+    """TF.Text is right on plain ASCII, so only the other texts pay for the full normalizer."""
+    others = tf.where(~tf.strings.regex_full_match(texts, _PLAIN_ASCII))
+    words = normalizer.normalize(tf.gather_nd(texts, others))
+    words = tf.strings.regex_replace(words, f"[^ ]{{{_MAX_WORD_CHARACTERS + 1},}}", _NO_PIECE)
+    plain = tf.strings.lower(texts) if normalizer.lowercase else texts
+    return tf.tensor_scatter_nd_update(plain, others, words)
+
+
 def _build_model(tokenizer: WordPiece) -> np.ndarray:
     stand_ins = tokenizer.normalizer.stand_ins()
-    private = {_NO_PIECE, *map(chr, stand_ins.values())}
+    private = {"\0", _NO_PIECE, *map(chr, stand_ins.values())}
     last = {piece: index for index, piece in enumerate(tokenizer.pieces)}
     # TF.Text refuses empty and repeated pieces. No text can reach those, nor their replacements.
     pieces = [

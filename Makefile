@@ -1,0 +1,37 @@
+PYTHON ?= python3
+UV := .uv/bin/uv
+BIN := .venv/bin
+
+.PHONY: setup demo test lint benchmarks
+
+# The references that tests compare with, PyTorch among them, are installed only by `make test`.
+setup: $(UV)
+	$(UV) sync --locked --inexact --no-dev
+
+$(UV):
+	$(PYTHON) -m venv .uv
+	.uv/bin/pip install --quiet "uv>=0.14,<0.15"
+
+demo: setup
+	rm -rf build/demo
+	$(BIN)/tokenmill preprocess examples/tickets.csv --output build/demo/data \
+		--tokenizer google/bert_uncased_L-2_H-128_A-2
+
+test: $(UV)
+	$(UV) sync --locked --inexact
+	$(BIN)/pytest
+
+# mypy and import-linter read the source through links, laid out as it is installed.
+lint: $(UV)
+	$(UV) sync --locked --inexact
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/installed && mkdir -p build/installed/tokenmill
+	for path in tokenmill/*.py io transforms beam_jobs trainer; do \
+		cp -rs $(CURDIR)/$$path build/installed/tokenmill/; done
+	cd build/installed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p tokenmill
+	cd build/installed && ../../$(BIN)/lint-imports --no-cache --config ../../pyproject.toml
+
+benchmarks: $(UV)
+	$(UV) sync --locked --inexact --group bench
+	$(BIN)/python benchmarks/preprocess.py

@@ -1,0 +1,72 @@
+"""Builds the transform graph with tf.Transform, from the training split, and stages it."""
+
+from collections.abc import Sequence
+
+import apache_beam as beam
+import pyarrow as pa
+import tensorflow as tf
+import tensorflow_transform as tft
+import tensorflow_transform.beam as tft_beam
+from tensorflow_transform.beam.tft_beam_io.beam_metadata_io import BeamDatasetMetadata
+from tensorflow_transform.tf_metadata import metadata_io, schema_utils
+
+from tokenmill.beam_jobs.job import Job
+from tokenmill.io import tensors
+from tokenmill.io.spool import Chunk
+from tokenmill.transforms import assets, features
+
+
+class BuildGraph(beam.PTransform):
+    """Takes what was spooled. Yields once the graph and its schemas are staged."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self._job = job
+
+    def expand(self, spooled: beam.PCollection) -> beam.PCollection:
+        job = self._job
+        names = job.task.analyzed_columns(job.spec)
+        batches = (
+            spooled
+            | "Chunks" >> beam.FlatMap(lambda task: task.chunks.get("train", []) if names else [])
+            | beam.Reshuffle()
+            | beam.Map(_read_for_analysis, names, job)
+        )
+
+        @tf.autograph.experimental.do_not_convert
+        def preprocessing_fn(inputs: features.Tensors) -> features.Tensors:
+            tokenizer = job.tokenizer()
+            assets.attach("vocab", job.output.staged("tokenizer", tokenizer.vocabulary_file))
+            return job.task.preprocessing_fn(inputs, job.spec, tokenizer, job.output.temp("assets"))
+
+        with tft_beam.Context(temp_dir=job.output.temp("transform")):
+            dataset = batches, tensors.adapter_config(names, job.spec.columns)
+            saved_model, metadata = dataset | tft_beam.AnalyzeDataset(preprocessing_fn)
+        stored = metadata.deferred_metadata | beam.Map(_describe_records)
+        metadata = BeamDatasetMetadata(metadata.dataset_metadata, stored, metadata.asset_map)
+        graph = (saved_model, metadata) | tft_beam.WriteTransformFn(job.output.staged())
+        raw = tft.DatasetMetadata.from_feature_spec(
+            {name: tf.io.FixedLenFeature([], tf.string) for name in job.spec.columns}
+        )
+        return graph | beam.Map(_write_raw_schema, raw, job)
+
+
+def _read_for_analysis(chunk: Chunk, names: Sequence[str], job: Job) -> pa.RecordBatch:
+    return tensors.as_tfxio_batch(chunk.slice(0, chunk.rows).read(job.spool_schema), names)
+
+
+def _describe_records(metadata: tft.DatasetMetadata) -> tft.DatasetMetadata:
+    """Records leave one output out, and store `ids`, where tf.Transform says `ids$ragged_values`."""
+    spec = schema_utils.schema_as_feature_spec(metadata.schema).feature_spec
+    return tft.DatasetMetadata.from_feature_spec(
+        {
+            name: f._replace(value_key=name) if isinstance(f, tf.io.RaggedFeature) else f
+            for name, f in spec.items()
+            if name != features.TOKENS_CUT
+        }
+    )
+
+
+def _write_raw_schema(_: None, raw: tft.DatasetMetadata, job: Job) -> None:
+    folder = job.output.staged(tft.TFTransformOutput.RAW_METADATA_DIR)
+    metadata_io.write_metadata(raw, folder)

@@ -1,0 +1,245 @@
+import bz2
+import csv
+import gzip
+import io
+import json
+import random
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import tensorflow as tf
+from samples import DATA, needs_data, write_csv
+
+from tokenmill import InputError
+from tokenmill.io import check, inputs, lines
+from tokenmill.spec import ReadSpec
+
+ROWS = [("NA", "1"), ("null", "0"), ("007", "1"), ("1e5", "0"), ('say "hi", café', "1")]
+CLEAN = 'text,label\nNA,1\nnull,0\n007,1\n1e5,0\n"say ""hi"", café",1\n'
+PLAIN = "text\tlabel\n" + "".join(f"{text}\t{label}\n" for text, label in ROWS)
+
+
+def read(path, names=("text", "label"), span_bytes=1 << 20, **options):
+    """Returns the good rows, their lines, and each reject's line and reason."""
+    (file,) = inputs.list_files(path)
+    (reader,) = inputs.first_with_rows([inputs.open_file(file, ReadSpec(**options), names)], 1)
+    rows, numbers, rejects, above = [], [], [], 0
+    for span in reader.spans(span_bytes):
+        last = 0
+        for batch in inputs.read_columns(reader, span, names):
+            check.check_text(batch, names[:1])
+            rows += [tuple(row.values()) for row in batch.table.to_pylist()]
+            numbers += (batch.lines + above).tolist()
+            rejects += [(reject.line + above, reject.reason) for reject in batch.rejects]
+            last = batch.last_line
+        above += last
+    return rows, numbers, sorted(rejects)
+
+
+def saved(tmp_path, name, data):
+    (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+    return tmp_path / name
+
+
+def example(text, label):
+    record = tf.train.Example()
+    record.features.feature["text"].bytes_list.value.extend(t.encode() for t in text)
+    record.features.feature["label"].int64_list.value.append(int(label))
+    return record.SerializeToString()
+
+
+SAVED_FORMS = {
+    "clean.csv": CLEAN,
+    "mark.csv": "\ufeff" + CLEAN,
+    "crlf.CSV": CLEAN.replace("\n", "\r\n"),
+    "cr.csv": CLEAN.replace("\n", "\r"),
+    "cr_cr_lf.csv": CLEAN.replace("\n", "\r\r\n"),
+    "unended.csv": CLEAN.rstrip(),
+    "blank_rows.csv": "\n" + CLEAN.replace("007", "\n,\n \n007") + "\n\n",
+    "title.csv": "Reviews, March,\n,\n" + CLEAN,
+    "header_case.csv": CLEAN.replace("text,label", " Text , LABEL"),
+    "semicolons.csv": "sep=;\n" + CLEAN.replace(",1", ";1").replace(",0", ";0").replace(",l", ";l"),
+    "pipes.txt": PLAIN.replace("\t", "|"),
+    "tabs.csv": PLAIN,
+    "plain [1] é.tsv": PLAIN,
+    "pandas.tsv": pd.DataFrame(ROWS, columns=["text", "label"]).to_csv(sep="\t"),
+    "r.tsv": '"text"\t"label"\n'
+    + "".join(
+        f'"{n}"\t{json.dumps(t, ensure_ascii=False)}\t{y}\n' for n, (t, y) in enumerate(ROWS)
+    ),
+    "all_quoted.tsv": pd.DataFrame(ROWS, columns=["text", "label"]).to_csv(
+        sep="\t", index=False, quoting=csv.QUOTE_ALL
+    ),
+    "rows.csv.gz": gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode()),
+    "rows.tsv.bz2": bz2.compress(PLAIN.encode()),
+    "rows.jsonl": "".join(json.dumps({"text": t, "label": int(y)}) + "\n" for t, y in ROWS),
+    "mixed.jsonl": "\ufeff"
+    + "\r\n\r\n".join(json.dumps({"Label": y if y == "1" else 0, "text": t}) for t, y in ROWS),
+}
+
+
+@pytest.mark.parametrize("name", SAVED_FORMS)
+@pytest.mark.parametrize("span_bytes", [7, 1 << 20])
+def test_files_as_people_save_them_give_the_clean_rows(tmp_path, name, span_bytes):
+    rows, _, rejects = read(saved(tmp_path, name, SAVED_FORMS[name]), span_bytes=span_bytes)
+    assert (rows, rejects) == (ROWS, [])
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_other_encodings_need_the_option(tmp_path, encoding):
+    path = saved(tmp_path, "rows.csv", CLEAN.encode(encoding))
+    assert read(path, encoding=encoding)[0] == ROWS
+    try:
+        ((_, message),) = read(path)[2]
+    except InputError as error:
+        message = str(error)
+    assert "--encoding" in message
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_table_survives_any_cutting_of_its_bytes(tmp_path, monkeypatch, seed):
+    draw = random.Random(seed)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", draw.choice([5, 64, 4096]))
+    parts = ['"', '""', ",", "\t", "\n", "\r\n", '",', '"\n', "é", "word ", "a,1\n"]
+    rows = [
+        (
+            "".join([*draw.choices(parts, k=draw.randrange(6)), "x", *draw.choices(parts, k=2)]),
+            str(n),
+        )
+        for n in range(60)
+    ]
+    path = write_csv(
+        tmp_path / "rows.csv",
+        rows,
+        delimiter=draw.choice(",\t;"),
+        quoting=draw.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    )
+    starts = [2 + n + sum(text.count("\n") for text, _ in rows[:n]) for n in range(60)]
+    assert read(path, span_bytes=draw.choice([3, 17, 200])) == (rows, starts, [])
+
+
+@pytest.mark.parametrize("span_bytes", [5, 1 << 20])
+def test_a_bad_row_is_rejected_alone_with_its_line(tmp_path, span_bytes):
+    data = b'text,label\n"open,1\n5" disk,0\na,b,c\n ,1\n\xff,1\n"two\nlines",0\nlone\rcr,1\n"end,0'
+    rows, numbers, rejects = read(saved(tmp_path, "rows.csv", data), span_bytes=span_bytes)
+    assert (rows, numbers) == ([('5" disk', "0"), ("two\nlines", "0"), ("lone cr", "1")], [3, 7, 9])
+    assert [(line, reason.split()[0]) for line, reason in rejects] == [
+        (2, "bad"),
+        (4, "wrong"),
+        (5, "empty"),
+        (6, "bytes"),
+        (10, "bad"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "texts"),
+    [
+        (
+            '"Hi" he said\t1\n"open\t0\nshut"\t1\nand "so"\t1\n',
+            ['"Hi" he said', '"open', 'shut"', 'and "so"'],
+        ),
+        ('"Hi"\t1\nthere\t0\n', ['"Hi"', "there"]),
+        ('"Hi, you"\t1\nthere\t0\n', ["Hi, you", "there"]),
+        ('"Hi, you"\t1\nthere, too\t0\n', ['"Hi, you"', "there, too"]),
+        ('"two\nlines"\t1\n"a\ttab"\t0\n', ["two\nlines", "a\ttab"]),
+    ],
+)
+def test_tab_separated_quotes_are_read_as_they_were_written(tmp_path, body, texts):
+    rows, _, rejects = read(saved(tmp_path, "rows.tsv", "text\tlabel\n" + body))
+    assert ([text for text, _ in rows], rejects) == (texts, [])
+
+
+def test_quoting_is_judged_at_the_first_quote_however_late(tmp_path):
+    path = saved(tmp_path, "rows.tsv", "text\tlabel\n" + "plain\t0\n" * 99999 + '"a ""b"""\t1\n')
+    assert read(path, span_bytes=200_000)[0][-1] == ('a "b"', "1")
+
+
+def test_rows_that_might_merge_stop_the_job(tmp_path):
+    path = saved(tmp_path, "rows.tsv", 'text\tlabel\n"open\t0\nshut"\t1\n')
+    with pytest.raises(InputError, match="quoting"):
+        read(path)
+    assert read(path, quoting="none")[0] == [('"open', "0"), ('shut"', "1")]
+    assert read(path, quoting="csv")[0] == [("open\t0\nshut", "1")]
+
+
+def test_bad_json_lines_are_rejected_alone(tmp_path):
+    good = '{"text": "a", "label": 1}'
+    data = "\n".join(
+        [good, '{"text": ', "[1]", good + good, '{"text": ["a"]}', '{"label": 1}', good]
+    )
+    rows, numbers, rejects = read(saved(tmp_path, "rows.jsonl", data))
+    assert (rows, numbers, [line for line, _ in rejects]) == (
+        [("a", "1")] * 2,
+        [1, 7],
+        [2, 3, 4, 5, 6],
+    )
+
+
+def test_parquet_is_split_by_row_group(tmp_path):
+    texts = pa.array([f"row {n}" for n in range(500)], pa.large_string())
+    table = pa.table({"label": pa.array(["x", "y"] * 250).dictionary_encode(), "text": texts})
+    pq.write_table(table, tmp_path / "part-0.gz.parquet", row_group_size=30)
+    rows, numbers, _ = read(tmp_path / "part-0.gz.parquet", span_bytes=700)
+    assert rows == [(f"row {n}", "xy"[n % 2]) for n in range(500)]
+    assert numbers == list(range(1, 501))
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.tfrecord", ""), ("data_tfrecord-0-of-1.gz", "GZIP")]
+)
+def test_tfrecords_are_read(tmp_path, name, codec):
+    with tf.io.TFRecordWriter(str(tmp_path / name), codec) as writer:
+        for record in [example([text], label) for text, label in ROWS] + [
+            example("ab", 1),
+            b"\xff",
+        ]:
+            writer.write(record)
+    rows, _, rejects = read(tmp_path / name)
+    assert (rows, [line for line, _ in rejects]) == (ROWS, [6, 7])
+
+
+def parquet_bytes():
+    pq.write_table(pa.table({"text": ["a"], "label": [1]}), buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("cut.csv.gz", gzip.compress(CLEAN.encode() * 99)[:-20], "cut.csv.gz cannot be read"),
+        ("cut.parquet", parquet_bytes()[:-9], "cut.parquet cannot be read"),
+        ("cut.tfrecord", b"not records at all", "cut.tfrecord is damaged"),
+        ("long.csv", b"text,label\n" + b"x" * (9 << 20), "long.csv has a line of over 8 MB"),
+        ("array.json", '[{"text": "a"}]', "not JSON Lines"),
+        ("typo.csv", "text,lable\na,1\n", 'no column "label".*Did you mean "lable"'),
+        ("twice.csv", "text,label,text\na,1,b\n", '2 columns named "text"'),
+        ("blank.csv", "\n\n", "blank.csv is empty"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "." in value[-9:] else "",
+)
+def test_a_file_that_cannot_be_read_is_refused_by_name(tmp_path, name, data, message):
+    with pytest.raises(InputError, match=message):
+        read(saved(tmp_path, name, data))
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "names", "count"),
+    [
+        ("mrpc/train.tsv", ("#1 String", "Quality"), 3668),
+        ("mrpc/dev.tsv", ("#2 String", "Quality"), 408),
+        ("stsb/train.tsv", ("sentence1", "score"), 5749),
+        ("stsb/dev.tsv", ("sentence2", "score"), 1500),
+        ("sst2/train.tsv", ("sentence", "label"), 67349),
+        ("sick/SICK_train.txt", ("sentence_A", "relatedness_score"), 4500),
+        ("banking77/train.csv", ("text", "category"), 10003),
+        ("cola/train.tsv", ("3", "1"), 8551),
+        ("cola/dev.tsv", ("3", "1"), 1043),
+    ],
+)
+def test_public_files_give_their_published_counts(name, names, count):
+    rows, _, rejects = read(DATA / name, names, span_bytes=50_000, no_header="cola" in name)
+    assert (len(rows), rejects) == (count, [])
