@@ -48,7 +48,8 @@ class TransformPart(beam.DoFn):
         self._graph = self._shared.acquire(lambda: _load_graph(job))
         name = f"{part.split}-part-{part.number}"
         written = Written(part.split, part.shard, part.number, job.output.temp("parts", name))
-        table, rejects = part.read(job), []
+        table = part.read(job)
+        rejects: list[tuple[int, Reject]] = []
         rows = len(table) * _BATCH_BYTES // table.nbytes + 1
         rows = min(rows, _BATCH_IDS // job.spec.max_length) if job.spec.pad else rows
         with files.create(written.path) as stream:

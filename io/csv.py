@@ -4,7 +4,6 @@ Lenient parsers let a stray quote swallow the lines after it. Here a line whose 
 at the end of a field is rejected alone, so rows are never merged.
 """
 
-import functools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -34,18 +33,22 @@ class Reader(LineReader):
         self.lines_above_data = header.lines
         self.data_start += sum(len(line) + 1 for line in lines[: header.lines])
         self.header_is_quoted = bool(header.lines) and lines[header.lines - 1].startswith(b'"')
+        # Only between tabs are quotes in doubt.
+        is_tabbed = self.separator == b"\t"
+        self.is_judged = self.spec.quoting != "auto" or not is_tabbed
+        quoted_by_default = not is_tabbed or self.header_is_quoted
+        self.is_quoted = {"auto": quoted_by_default, "csv": True, "none": False}[self.spec.quoting]
         # R's write.table quotes the header, escapes with a backslash, and leaves out the name of
         # its first column, which numbers the rows.
-        self.may_be_from_r = self.header_is_quoted and self.separator == b"\t"
-        rows = lines[header.lines :][:2]
-        if self.may_be_from_r and rows and all(self._has_row_name(row) for row in rows if row):
+        self.escapes_with_backslash = False
+        rows = [row for row in lines[header.lines :][:2] if row]
+        if is_tabbed and self.header_is_quoted and rows and all(map(self._has_row_name, rows)):
             self.columns = ["", *self.columns]
 
     def _has_row_name(self, row: bytes) -> bool:
         return bool(re.match(rb'"\d+"\t', row)) and row.count(b"\t") == len(self.columns)
 
-    @functools.cached_property
-    def _quote_sample(self) -> bytes:
+    def _first_quotes(self) -> bytes:
         """Lines from around the file's first quote, however far down that is."""
         with self.file.open(self.spec.encoding) as stream:
             before = stream.read(self.data_start)[self.data_start :] if self.data_start else b""
@@ -53,40 +56,33 @@ class Reader(LineReader):
                 before = self._clean_line_ends(before + block).rpartition(b"\n")[2]
                 before = before[-lines.MAX_ROW_BYTES :]
             sample = self._clean_line_ends(before + block + stream.read(lines.HEAD_BYTES))
-            if b'"' not in sample:
-                return b""
             return sample[: sample.rfind(b"\n") + 1] if stream.read(1) else sample + b"\n"
 
-    @functools.cached_property
-    def escapes_with_backslash(self) -> bool:
-        if not self.may_be_from_r or self.spec.quoting == "none":
-            return False
-        return not re.search(rb'[^\\"\t\n]""[^\t\r\n]|\\"[\t\r\n][^"]*\\"\t', self._quote_sample)
-
-    @functools.cached_property
-    def is_quoted(self) -> bool:
-        if self.spec.quoting != "auto":
-            return self.spec.quoting == "csv"
-        if self.separator != b"\t" or self.header_is_quoted:
-            return True
-        sample = self._quote_sample
-        quoted = dialect.tabs_are_quoted(sample, len(self.columns)) if sample else False
-        if quoted is None:
-            raise InputError(
-                f"The quoting of {self.file.name} is unclear: its double quotes may wrap fields or "
-                "be plain text. Pass --quoting csv if pandas, R or Excel wrote it, or else "
-                "--quoting none."
-            )
-        return quoted
+    def _judge_quoting(self, sample: bytes) -> None:
+        self.is_judged = True
+        if self.header_is_quoted:
+            doubled = re.search(rb'[^\\"\t\n]""[^\t\r\n]', sample)
+            self.escapes_with_backslash = not doubled
+        elif b'"' in sample:
+            quoted = dialect.tabs_are_quoted(sample, len(self.columns))
+            if quoted is None:
+                raise InputError(
+                    f"The quoting of {self.file.name} is unclear: its double quotes may wrap "
+                    "fields or be plain text. Pass --quoting csv if pandas, R or Excel wrote it, "
+                    "or else --quoting none."
+                )
+            self.is_quoted = quoted
 
     def spans(self, span_bytes: int) -> list[range]:
         # Settled once here, the quoting travels with the reader to each span's worker.
-        _ = self.is_quoted, self.escapes_with_backslash
-        self.__dict__.pop("_quote_sample", None)
+        if not self.is_judged and not self.file.is_pipe:
+            self._judge_quoting(self._first_quotes())
         return super().spans(span_bytes)
 
     def _clean(self, data: bytes) -> bytes:
         data = super()._clean(data)
+        if not self.is_judged and b'"' in data[: data.rfind(b"\n")]:  # A pipe has no look-ahead.
+            self._judge_quoting(data)
         return data.replace(b'\\"', b'""') if self.escapes_with_backslash else data
 
     def _first_record_in(self, window: bytes, limit: int, is_last: bool) -> int | None:

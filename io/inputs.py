@@ -58,12 +58,24 @@ def list_files(source: Any) -> list[File]:
     return [file for file in found.values() if file.size]
 
 
-def open_file(file: File, spec: ReadSpec, expected: Sequence[str]) -> Reader:
-    named = _FORMAT_IN_NAME.match(posixpath.basename(file.path).lower())
-    format = file.format or spec.format or (named and named.lastgroup) or "csv"
+def open_file(file: File, spec: ReadSpec, expected: Sequence[str], may_be_plain: bool = False) -> Reader:
+    """With `may_be_plain`, a file whose name and first lines suggest no table is a text to a line."""
+    name = posixpath.basename(file.path).lower()
+    named = _FORMAT_IN_NAME.match(name)
+    told = file.format or spec.format
+    format = told or (named and named.lastgroup) or "csv"
     if format == "spreadsheet":
         raise InputError(f"{file.name} is a spreadsheet. Save its sheet as CSV, and give that.")
-    return importlib.import_module(f"tokenmill.io.{format}").Reader(file, spec, expected)
+    reader = _reader_of(format)(file, spec, expected)
+    if may_be_plain and not (told or spec.text or spec.no_header) and (not named or ".txt" in name):
+        found = set(map(columns.comparable, reader.columns))
+        if found.isdisjoint(map(columns.comparable, expected)):
+            return _reader_of("text")(file, spec, expected)
+    return reader
+
+
+def _reader_of(format: str) -> type[Reader]:
+    return importlib.import_module(f"tokenmill.io.{format}").Reader
 
 
 def first_with_rows(readers: Iterable[Reader], most: int) -> list[Reader]:

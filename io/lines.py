@@ -57,9 +57,9 @@ class LineReader(Reader):
 
     def __init__(self, file: File, spec: ReadSpec, expected: Sequence[str]) -> None:
         super().__init__(file, spec, expected)
-        with file.open(spec.encoding) as stream:
+        with file.open(spec.encoding, only_head=True) as stream:
             head = stream.read(HEAD_BYTES)
-            is_whole = not (more := stream.read(1))
+            is_whole = not (more := stream.read(1)) and not (file.is_pipe and b"\n" in head)
         if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in head[:16]:
             raise InputError(
                 f"{file.name} does not start as {spec.encoding} text. If it is UTF-16, pass "

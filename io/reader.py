@@ -7,7 +7,7 @@ import dataclasses
 import posixpath
 import zlib
 from collections.abc import Iterator, Sequence
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -48,13 +48,14 @@ class File:
     size: int
     name: str  # What messages and rejects call it.
     format: str | None = None
+    is_pipe: ClassVar[bool] = False
 
     @property
     def codec(self) -> str | None:
         return CODECS.get(posixpath.splitext(self.path)[1].lower())
 
     @contextlib.contextmanager
-    def open(self, encoding: str = "utf-8") -> Iterator[BinaryIO]:
+    def open(self, encoding: str = "utf-8", only_head: bool = False) -> Iterator[BinaryIO]:
         """Opens the decompressed bytes, as UTF-8. Bytes that are not text stay as they are."""
         with self.naming_damage(), files.open_bytes(self.path) as raw:
             stream: Any = pa.input_stream(raw, compression=self.codec) if self.codec else raw

@@ -1,8 +1,11 @@
 """The commands as Python functions. Each takes its command's options, by the same names."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from tokenmill import console
+from tokenmill.options import build
+from tokenmill.spec import EvaluateSpec, PredictSpec, TrainSpec
 
 
 def preprocess(
@@ -19,3 +22,42 @@ def preprocess(
     with console.quiet(verbose):
         launch = console.import_quietly("tokenmill.beam_jobs.launch", verbose)
         return launch.preprocess({"train": train, "valid": valid, "test": test, **options})
+
+
+def train(data: Any, *, verbose: bool = False, **options: Any) -> dict[str, Any]:
+    """Fine-tunes a checkpoint on a dataset, writes the model, and returns its metrics.json.
+
+    train("data", output="model", epochs=3)
+
+    The options are the fields of `tokenmill.spec.TrainSpec`. The same call resumes a broken run.
+    """
+    spec = build(TrainSpec, options)
+    with console.quiet(verbose):
+        return console.import_quietly("tokenmill.trainer.train", verbose).train(data, spec)
+
+
+def evaluate(model: Any, data: Any, *, verbose: bool = False, **options: Any) -> dict[str, Any]:
+    """Scores a model on a dataset's split.
+
+    evaluate("model", "data", split="test")["accuracy"]
+    """
+    spec = build(EvaluateSpec, options)
+    with console.quiet(verbose):
+        module = console.import_quietly("tokenmill.trainer.evaluate", verbose)
+        return module.evaluate(model, data, spec.split, spec.batch_size)
+
+
+def predict(
+    model: Any, input: Any, *, verbose: bool = False, **options: Any
+) -> Iterator[dict[str, Any]]:
+    """Yields a result for each row of the input, in order. A bad row's result has an `error`.
+
+    next(predict("model", ["Where is my parcel?"]))  ->  {"label": "delivery", "scores": {...}}
+
+    The input is what `preprocess` takes, "-" for standard input, or a list of texts, of tuples of
+    texts or of dicts. The options are the fields of `tokenmill.spec.PredictSpec`.
+    """
+    spec = build(PredictSpec, options)
+    with console.quiet(verbose):
+        module = console.import_quietly("tokenmill.trainer.predict", verbose)
+        return module.predict(model, input, spec)

@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import importlib.metadata
 import inspect
+import json
 import os
 import sys
 import traceback
@@ -13,9 +14,9 @@ from typing import Annotated, Any
 import typer
 
 from tokenmill import api, console, summary
-from tokenmill.errors import InputError, did_you_mean
-from tokenmill.options import flag
-from tokenmill.spec import PreprocessSpec
+from tokenmill.errors import InputError, TrainingError, did_you_mean
+from tokenmill.options import Paths, flag
+from tokenmill.spec import EvaluateSpec, PredictSpec, PreprocessSpec, TrainSpec
 
 app = typer.Typer(
     add_completion=False,
@@ -24,6 +25,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 Verbose = Annotated[bool, typer.Option("--verbose", help="Show the libraries' logs.")]
+Data = Annotated[str, typer.Argument(metavar="DATA", help="The output of `preprocess`.")]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="The output of `train`.")]
 Command = Callable[..., None]
 
 
@@ -104,6 +107,38 @@ def preprocess(
     print(summary.describe_dataset(options["output"], manifest))
 
 
+@app.command()
+@_with_options(TrainSpec)
+def train(data: Data, verbose: Verbose = False, **options: Any) -> None:
+    """Fine-tune a checkpoint on a dataset. The same command resumes a broken run."""
+    metrics = api.train(data, verbose=verbose, **options)
+    print(summary.describe_model(options["output"], metrics))
+
+
+@app.command()
+@_with_options(EvaluateSpec)
+def evaluate(model: Model, data: Data, verbose: Verbose = False, **options: Any) -> None:
+    """Score a model on a dataset's split, as one JSON object."""
+    print(json.dumps(api.evaluate(model, data, verbose=verbose, **options), ensure_ascii=False))
+
+
+@app.command()
+@_with_options(PredictSpec)
+def predict(
+    model: Model,
+    input: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="INPUT...", help="Files, globs or folders. By default, standard input."),
+    ] = None,
+    verbose: Verbose = False,
+    **options: Any,
+) -> None:
+    """Write a line of JSON for each input row, in order."""
+    source = "-" if not input or input == ["-"] else Paths(input)
+    for result in api.predict(model, source, verbose=verbose, **options):
+        print(json.dumps(result, ensure_ascii=False), flush=source == "-")
+
+
 def _split_beam_options(words: list[str], context: typer.Context) -> tuple[list[str], list[str]]:
     """Tells the inputs from Beam's options, and both from a slip of the finger."""
     if not any(word.startswith("-") for word in words):
@@ -131,9 +166,9 @@ def main() -> None:
         app()
     except SystemExit as exit:
         status = exit.code if isinstance(exit.code, int) else 1
-    except InputError as error:
+    except (InputError, TrainingError) as error:
         print(f"error: {error}", file=sys.stderr)
-        status = 2
+        status = 2 if isinstance(error, InputError) else 1
     except Exception as error:
         if "--verbose" in sys.argv:
             traceback.print_exc()

@@ -1,4 +1,4 @@
-"""The error that is the user's to fix, and the wording that its messages share."""
+"""The errors that are shown without a traceback, and the wording that their messages share."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class InputError(ValueError):
     """A problem with the user's files or options. The message names the cause and the remedy."""
+
+
+class TrainingError(RuntimeError):
+    """Training went wrong in a way that the message explains."""
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:

@@ -9,6 +9,10 @@ from tokenmill.errors import InputError, did_you_mean, listed
 Spec = TypeVar("Spec")
 
 
+class Paths(list[str]):
+    """A list that is known to hold paths or globs, where a plain one might hold texts."""
+
+
 def option(
     default: Any,
     help: str,

@@ -1,4 +1,4 @@
-"""What a preprocessing job is asked to do."""
+"""What each command is asked to do."""
 
 import codecs
 import dataclasses
@@ -10,7 +10,7 @@ from tokenmill.options import option
 
 # Each task is the module of that name in `transforms` and in `trainer`, each format one in `io`.
 TASKS = ("classify", "regress")
-FORMATS = ("csv", "tsv", "jsonl", "parquet", "tfrecord")
+FORMATS = ("csv", "tsv", "jsonl", "parquet", "tfrecord", "text")
 SPLITS = ("train", "valid", "test")
 
 
@@ -82,6 +82,66 @@ class PreprocessSpec(ReadSpec):
     def columns(self) -> list[str]:
         """The input columns that the job needs, each once."""
         return list(dict.fromkeys([*self.text, self.label, *self.keep]))
+
+
+@dataclasses.dataclass(kw_only=True)
+class TrainSpec:
+    """The options of `train`."""
+
+    output: str = option(dataclasses.MISSING, "The folder for the model.", metavar="MODEL")
+    model: str = option(
+        "", "A Hugging Face name or a folder. By default, the dataset's tokenizer.", metavar="CHECKPOINT"
+    )
+    epochs: float = option(3, "Passes over the data. 0 wraps a fine-tuned checkpoint.", least=0)
+    max_steps: int | None = option(None, "Train for this many updates, in place of --epochs.", least=1)
+    batch_size: int = option(32, "Rows in a pass, over all replicas together.", least=1)
+    accumulate: int = option(1, "Passes whose gradients make one update.", least=1)
+    learning_rate: float = option(2e-5, "The peak learning rate.", least=0)
+    warmup: float = option(0.1, "The share of updates over which the rate rises.", least=0, most=1)
+    weight_decay: float = option(0.01, "AdamW's decay. Biases and norms get none.", least=0)
+    clip_norm: float = option(1.0, "The most that the gradient's norm may be. 0 is no limit.", least=0)
+    dropout: float | None = option(None, "In place of the checkpoint's rates.", least=0, most=0.99)
+    class_weights: str = option(
+        "none", "Balanced makes each label count alike in the loss.", choices=("none", "balanced")
+    )
+    precision: str = option(
+        "auto",
+        "Auto is mixed precision on GPUs that gain from it.",
+        choices=("auto", "float32", "bfloat16", "float16"),
+    )
+    replicas: int | None = option(
+        None, "How many GPUs to use, by default all. Without a GPU, splits the CPU.", least=1
+    )
+    eval_steps: int | None = option(None, "Validate this often, in place of each epoch.", least=1)
+    best_metric: str = option(
+        "", "What picks the weights to export. By default accuracy, or pearson.", metavar="NAME"
+    )
+    early_stopping: int | None = option(
+        None, "Stop after this many validations without a better score.", least=1
+    )
+    checkpoint_steps: int | None = option(
+        None, "Save this often, in place of every five minutes. Each validation saves too.", least=1
+    )
+    seed: int = option(123, "Seeds the head, the order and dropout.", least=0, most=2**32 - 1)
+    overwrite: bool = option(False, "Replace another model in the output folder.")
+
+    def __post_init__(self) -> None:
+        self.output, self.model = str(self.output), str(self.model)
+
+
+@dataclasses.dataclass(kw_only=True)
+class EvaluateSpec:
+    """The options of `evaluate`."""
+
+    split: str = option("valid", "The split to score.", choices=SPLITS)
+    batch_size: int = option(32, "Rows at a time.", least=1)
+
+
+@dataclasses.dataclass(kw_only=True)
+class PredictSpec(ReadSpec):
+    """The options of `predict`. Columns default to those that the model was trained on."""
+
+    batch_size: int = option(32, "Rows at a time.", least=1)
 
 
 def _names(value: Any) -> tuple[str, ...]:

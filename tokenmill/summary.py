@@ -1,4 +1,4 @@
-"""A dataset's manifest in a few lines of plain text."""
+"""A dataset or a model in a few lines of plain text."""
 
 import shlex
 from collections.abc import Iterable, Mapping
@@ -29,3 +29,11 @@ def describe_dataset(folder: str, manifest: Mapping[str, Any]) -> str:
         lines += [f"Rejected rows are in {folder}/rejects:", *describe_reasons(reasons)]
     model = shlex.quote(folder.rstrip("/") + "-model")
     return "\n".join([*lines, f"Next: tokenmill train {shlex.quote(folder)} --output {model}"])
+
+
+def describe_model(folder: str, metrics: Mapping[str, Any]) -> str:
+    lines = [f"Wrote {folder}, with the weights of step {metrics['best_step']:,} of {metrics['steps']:,}"]
+    if scores := metrics["valid"]:
+        figures = (f"{name} {value:.4f}" for name, value in scores.items() if isinstance(value, float))
+        lines.append(f"  valid: {', '.join(figures)}")
+    return "\n".join([*lines, f"Next: tokenmill predict {shlex.quote(folder)} FILE"])

@@ -18,7 +18,8 @@ from tokenmill.transforms.wordpiece import WordPiece
 
 IDS, MASK, SEGMENT_IDS = "input_word_ids", "input_mask", "segment_ids"
 LABEL, TOKENS_CUT = "label", "tokens_cut"
-NAMES = (IDS, MASK, SEGMENT_IDS, LABEL, TOKENS_CUT)
+SEQUENCES = (IDS, MASK, SEGMENT_IDS)
+NAMES = (*SEQUENCES, LABEL, TOKENS_CUT)
 Tensors = Mapping[str, tf.Tensor | tf.RaggedTensor]
 
 

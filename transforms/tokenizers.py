@@ -10,13 +10,13 @@ from tokenmill.transforms.bert_normalizer import BertNormalizer
 from tokenmill.transforms.wordpiece import SPECIAL_TOKENS, WordPiece
 
 _log = logging.getLogger(__name__)
-_FILES = (
+VOCABULARY_FILES = ("vocab.txt", "tokenizer.json")
+FILES = (
+    *VOCABULARY_FILES,
     "config.json",
-    "tokenizer.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
-    "vocab.txt",
 )
 # Model types and tokenizer classes for which transformers builds BERT's tokenizer.
 _BERT_FAMILY = {"bert", "distilbert", "electra", "mobilebert", "convbert", "squeezebert", "ernie"}
@@ -27,11 +27,12 @@ _WHITESPACE = "".join(c for c in map(chr, range(0x3001)) if c.isspace() and not 
 def load(name: str) -> WordPiece:
     """Takes a Hugging Face name, a checkpoint folder or a vocab.txt."""
     if files.is_folder(name) or not (name.lower().endswith(".txt") or files.exists(name)):
-        return _from_checkpoint(Checkpoint(name, _FILES))
+        return _wordpiece(name, *read_checkpoint(Checkpoint(name, FILES)))
     return _wordpiece(name, _read_vocabulary(name), {})
 
 
-def _from_checkpoint(checkpoint: Checkpoint) -> WordPiece:
+def read_checkpoint(checkpoint: Checkpoint) -> tuple[tuple[str, ...], dict[str, Any]]:
+    """Returns the pieces in id order, and the tokenizer's settings."""
     name, config = checkpoint.name, checkpoint.settings("tokenizer_config.json")
     model, full = checkpoint.settings("config.json"), checkpoint.settings("tokenizer.json")
     kind = config.get("tokenizer_class") or model.get("tokenizer_class") or model.get("model_type")
@@ -68,7 +69,7 @@ def _from_checkpoint(checkpoint: Checkpoint) -> WordPiece:
         raise InputError(f"{name} has no vocab.txt and no tokenizer.json. Give a whole checkpoint.")
     config = checkpoint.settings("special_tokens_map.json") | config
     _refuse_added_tokens(checkpoint, config, full)
-    return _wordpiece(name, pieces, config)
+    return pieces, config
 
 
 def _is_berts(full: dict[str, Any]) -> bool:

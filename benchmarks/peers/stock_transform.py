@@ -57,3 +57,4 @@ with (
     )
     dataset | tft_beam.EncodeTransformedDataset() | beam.io.WriteToTFRecord(f"{output}/train")
     transform_fn | tft_beam.WriteTransformFn(output)
+os._exit(0)  # As tokenmill does: tearing TensorFlow down is no part of the job.

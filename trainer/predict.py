@@ -1,0 +1,117 @@
+"""`tokenmill predict`: one result for each input row, in order, through the served graph."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tokenmill import files
+from tokenmill.errors import InputError
+from tokenmill.io import check, columns, inputs, pipe, tensors, values
+from tokenmill.io.reader import Reader, Rows
+from tokenmill.spec import PredictSpec
+from tokenmill.trainer.model import Model
+
+# Rows are sorted by length within this many batches, so that attention meets little padding.
+_BATCHES_SORTED = 32
+
+
+def predict(model_folder: str, source: Any, spec: PredictSpec) -> Iterator[dict[str, Any]]:
+    """Refuses a wrong request at once, and then works as its results are taken."""
+    model = Model(model_folder)
+    trained = model.manifest["dataset_spec"]
+    if spec.text and len(spec.text) != len(trained["text"]):
+        raise InputError(f"{model.name} takes {len(trained['text'])} --text columns, not {len(spec.text)}.")
+    texts = list(spec.text or trained["text"])
+    readers = [r for r in _open(source, spec, texts) if not r.is_empty]
+    plans = [(reader, *_choose_columns(reader, texts, spec, trained["keep"])) for reader in readers]
+    _ = model.saved  # A damaged model is refused now, too.
+    return itertools.chain.from_iterable(_predict_file(model, *plan, spec.batch_size) for plan in plans)
+
+
+def _open(source: Any, spec: PredictSpec, texts: list[str]) -> Iterable[Reader]:
+    if type(source) in (list, tuple) and not (source and all(map(_is_path, source))):
+        source = _as_table(source, texts)
+    if inputs.is_table(source):
+        return [inputs.TableReader(source, spec, "the input")]
+    expected = [*texts, *itertools.chain(*columns.OBVIOUS_TEXT)]
+    found = [pipe.standard_input(spec)] if source == "-" else inputs.list_files(source)
+    return [inputs.open_file(file, spec, expected, may_be_plain=len(texts) == 1) for file in found]
+
+
+def _is_path(item: Any) -> bool:
+    is_name = isinstance(item, str) and item.isprintable() and "://" not in item
+    return isinstance(item, os.PathLike) or (is_name and files.exists(item))
+
+
+def _as_table(rows: Iterable[Any], texts: list[str]) -> pa.Table:
+    """Takes dicts, texts, or tuples of texts."""
+    dicts = [
+        row if isinstance(row, Mapping) else dict(zip(texts, row if isinstance(row, list | tuple) else [row], strict=False))
+        for row in rows
+    ]
+    return values.dicts_as_text(dicts, list(dict.fromkeys(itertools.chain(*dicts))))
+
+
+def _choose_columns(
+    reader: Reader, texts: list[str], spec: PredictSpec, kept_in_training: list[str]
+) -> tuple[list[str], list[str]]:
+    """The model's own columns where the file has them, or else the obvious ones."""
+
+    def has(names: Iterable[str]) -> bool:
+        return all(columns.find(name, reader.columns, reader.file.name) for name in names)
+
+    if not spec.text and not has(texts):
+        obvious = (list(names) for names in columns.OBVIOUS_TEXT if len(names) == len(texts))
+        texts = next(filter(has, obvious), texts)
+    keep = list(spec.keep) or [name for name in kept_in_training if has([name])]
+    inputs.match_columns(reader, [*texts, *keep], None)
+    return texts, keep
+
+
+def _predict_file(
+    model: Model, reader: Reader, texts: list[str], keep: list[str], batch_size: int
+) -> Iterator[dict[str, Any]]:
+    (whole,) = reader.spans(1 << 62)
+    for rows in inputs.read_columns(reader, whole, list(dict.fromkeys([*texts, *keep]))):
+        check.check_text(rows, texts)
+        errors = sorted(rows.rejects, key=lambda reject: reject.line, reverse=True)
+        results = _predict_rows(model, rows, texts, keep, batch_size)
+        for line, result in itertools.chain(zip(rows.lines, results, strict=True), [(np.inf, None)]):
+            while errors and errors[-1].line < line:
+                at, reason, row = errors.pop()
+                carried = {name: row[name] for name in keep} if isinstance(row, dict) else {}
+                yield _with(carried, {"error": reason, "file": reader.file.name, "line": at})
+            if result is not None:
+                yield result
+
+
+def _predict_rows(
+    model: Model, rows: Rows, texts: list[str], keep: list[str], batch_size: int
+) -> Iterator[dict[str, Any]]:
+    serve, window = model.saved.serve_text, batch_size * _BATCHES_SORTED
+
+    def answer(table: pa.Table) -> list[dict[str, Any]]:
+        strings = tensors.from_table(table, texts)
+        return model.task.as_rows(serve(*map(strings.get, texts)), model.labels)
+
+    # With two batches under way, one's small ops fill the gaps in the other's.
+    with ThreadPoolExecutor(2) as pool:
+        for start in range(0, len(rows.table), window):
+            table = rows.table.slice(start, window)
+            order = np.argsort(sum(pc.binary_length(table[name]).to_numpy() for name in texts))
+            batches = (table.take(order[at : at + batch_size]) for at in range(0, len(order), batch_size))
+            answers = list(itertools.chain.from_iterable(pool.map(answer, batches)))
+            carried = table.select(keep).to_pylist() if keep else [{}] * len(table)
+            yield from (_with(c, answers[at]) for c, at in zip(carried, np.argsort(order), strict=True))
+
+
+def _with(carried: dict[str, Any], result: dict[str, Any]) -> dict[str, Any]:
+    """A kept column that has a result's name goes by `input_` and that name."""
+    taken = {*result, "error"}
+    return {f"input_{k}" if k in taken else k: v for k, v in carried.items()} | result

@@ -1,0 +1,110 @@
+"""The training step and the forward step, across replicas.
+
+Every replica sees the whole batch and takes its share of the rows. It divides its summed loss by
+the whole batch's weight, so gradients add up to the one-replica gradient however the rows fall.
+"""
+
+import numpy as np
+import tensorflow as tf
+
+from tokenmill.spec import TrainSpec
+from tokenmill.trainer import devices
+from tokenmill.trainer.encoder import Encoder
+from tokenmill.trainer.optimizer import AdamW
+from tokenmill.trainer.packing import pack
+from tokenmill.trainer.task import Task
+from tokenmill.transforms import features
+
+_DRAWS_PER_PASS = 1 << 12  # More than any model has dropout layers.
+
+
+class Steps:
+    def __init__(
+        self,
+        strategy: tf.distribute.Strategy,
+        encoder: Encoder,
+        task: Task,
+        spec: TrainSpec,
+        total_steps: int,
+        class_weights: np.ndarray | None,
+    ) -> None:
+        self._strategy, self._encoder, self._task, self._spec = strategy, encoder, task, spec
+        self._class_weights, self._dtype = class_weights, devices.choose_precision(spec.precision)
+        # Grouping rows by length saves arithmetic at the cost of more ops: a gain only on a CPU.
+        self._groups = 1 if tf.config.list_physical_devices("GPU") else 3
+        weights = {name: weight.value for name, weight in encoder.weights.items()}
+        with strategy.scope():
+            self.optimizer = AdamW(weights, spec, total_steps, self._dtype == "float16")
+        batch = {name: tf.TensorSpec([None, None], tf.int64) for name in features.SEQUENCES}
+        batch[features.LABEL] = tf.TensorSpec([None], task.LABEL_TYPE)
+        scalars = [tf.TensorSpec([], tf.int64), tf.TensorSpec([], tf.float32)]
+        self.train = tf.function(self._train, input_signature=[batch, *scalars], autograph=False)
+        self.logits = tf.function(self._logits, input_signature=[batch], autograph=False)
+
+    def _train(self, batch: features.Tensors, step: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
+        """Returns the batch's loss, or NaN if the update could not be made."""
+
+        def on_replica() -> tf.Tensor:
+            passes = self._spec.accumulate
+            if passes == 1:
+                sums = self._gradients(batch, step, tf.constant(0))
+            else:
+                _, sums = tf.while_loop(
+                    lambda index, _: index < passes,
+                    lambda index, sums: (
+                        index + 1,
+                        tf.nest.map_structure(tf.add, sums, self._gradients(batch, step, index)),
+                    ),
+                    (0, [tf.zeros([]), *(tf.zeros(w.shape) for w in self.optimizer.weights)]),
+                    parallel_iterations=1,
+                )
+            loss, *gradients = tf.distribute.get_replica_context().all_reduce("SUM", sums)
+            return tf.where(self.optimizer.apply(gradients, rate), loss, np.nan)
+
+        return self._strategy.experimental_local_results(self._strategy.run(on_replica))[0]
+
+    def _gradients(self, batch: features.Tensors, step: tf.Tensor, index: tf.Tensor) -> list[tf.Tensor]:
+        """This replica's part, in one pass, of the loss and of its gradient for each weight."""
+        replicas = self._strategy.num_replicas_in_sync
+        share = index * replicas + _replica_id()
+        rows = tf.range(tf.size(batch[features.LABEL]))[share :: replicas * self._spec.accumulate]
+        targets = batch[features.LABEL]
+        weights = tf.ones_like(targets, tf.float32)
+        if self._class_weights is not None:
+            weights = tf.gather(self._class_weights.astype(np.float32), targets)
+        # Dropout depends on the seed, step and share alone: it has no state to save or to share.
+        key = tf.random.fold_in(tf.constant([self._spec.seed, 0], tf.int64), step)
+        seed = tf.stack([tf.bitcast(key[0], tf.int32)[0], share * _DRAWS_PER_PASS])
+        packed = pack(_take(batch, rows), self._groups)
+        with tf.GradientTape() as tape:
+            logits = self._encoder.logits(packed, self._dtype, seed, self._spec.dropout)
+            losses = self._task.losses(logits, tf.gather(targets, rows)) * tf.gather(weights, rows)
+            loss = tf.reduce_sum(losses) / tf.reduce_sum(weights)
+            scaled = loss * tf.stop_gradient(self.optimizer.loss_scale)
+        gradients = tape.gradient(scaled, list(self.optimizer.weights))
+        return [
+            loss,
+            *(
+                tf.zeros(weight.shape) if gradient is None else tf.reshape(gradient, weight.shape)
+                for gradient, weight in zip(gradients, self.optimizer.weights, strict=True)
+            ),
+        ]
+
+    def _logits(self, batch: features.Tensors) -> tf.Tensor:
+        """Each row's logits, in order, from whichever replica took the row."""
+
+        def on_replica() -> tf.Tensor:
+            count = tf.size(batch[features.LABEL])
+            rows = tf.range(count)[_replica_id() :: self._strategy.num_replicas_in_sync]
+            logits = self._encoder.logits(pack(_take(batch, rows), self._groups), self._dtype)
+            return tf.math.unsorted_segment_sum(logits, rows, count)
+
+        return self._strategy.reduce("SUM", self._strategy.run(on_replica), axis=None)
+
+
+def _replica_id() -> tf.Tensor:
+    return tf.distribute.get_replica_context().replica_id_in_sync_group
+
+
+def _take(batch: features.Tensors, rows: tf.Tensor) -> features.Tensors:
+    return {name: tf.gather(batch[name], rows) for name in features.SEQUENCES}

@@ -1,0 +1,117 @@
+"""`tokenmill train`: from a dataset and a checkpoint to a model folder."""
+
+import dataclasses
+import hashlib
+import json
+import logging
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tokenmill.checkpoint import lasting_name
+from tokenmill.errors import InputError, listed
+from tokenmill.spec import TrainSpec
+from tokenmill.trainer import devices, serving, weights
+from tokenmill.trainer.dataset import Dataset
+from tokenmill.trainer.loop import Loop, total_steps
+from tokenmill.trainer.output import Output
+from tokenmill.trainer.state import Progress, State
+from tokenmill.trainer.steps import Steps
+from tokenmill.transforms import features
+
+_log = logging.getLogger(__name__)
+# A run may resume under other values of these.
+_FREE_OPTIONS = ("output", "overwrite", "replicas", "checkpoint_steps")
+
+
+def train(data: str, spec: TrainSpec) -> dict[str, Any]:
+    strategy, is_chief = devices.choose_strategy(spec.replicas), devices.is_chief()
+    dataset = Dataset(data)
+    spec = _settle(spec, dataset)
+    output = Output(spec.output, _describe_run(spec, dataset), spec.overwrite)
+    if output.is_finished:
+        _log.info("%s is already trained. Pass --overwrite to train it again.", spec.output)
+        return output.metrics()
+    start, class_weights = weights.Start(spec, dataset), _class_weights(spec, dataset)
+    with strategy.scope():
+        encoder = start.build()
+    if is_chief:
+        output.start()
+    steps = Steps(strategy, encoder, dataset.task, spec, total_steps(dataset, spec), class_weights)
+    _wait_for_all(strategy)
+    state = State(output.path("checkpoints"), steps.optimizer, writes=is_chief)
+    logs = tf.summary.create_file_writer(output.path("logs")) if is_chief else tf.summary.create_noop_writer()
+    try:
+        progress = Loop(dataset, spec, steps, state, logs).run()
+    except tf.errors.DataLossError as error:
+        raise InputError(f"A shard of {data} is damaged: {error.message}") from error
+    finally:
+        logs.close()
+    metrics = _summarize(progress, spec)
+    if is_chief:
+        state.load_best(progress)
+        serving.save(encoder, dataset, output.path("saved_model"))
+        weights.save(encoder, dataset, output.path("huggingface"))
+        output.finish(
+            metrics,
+            task=dataset.manifest["task"],
+            labels=dataset.labels,
+            vocabulary=dataset.tokenizer_checksum,
+            positions=encoder.settings["max_position_embeddings"],
+            dataset_spec=dataset.spec,
+        )
+        state.drop_bests()
+    _wait_for_all(strategy)
+    return metrics
+
+
+def _settle(spec: TrainSpec, dataset: Dataset) -> TrainSpec:
+    """Fills in the defaults that depend on the dataset, and refuses options that do not fit it."""
+    for split in {"train", "valid"}.intersection(dataset.manifest["splits"]):
+        dataset.shards(split)
+    known = dataset.task.METRICS
+    if spec.best_metric and spec.best_metric not in known:
+        raise InputError(f'--best-metric is "{spec.best_metric}". Choose one of: {listed(known)}.')
+    if spec.early_stopping and not dataset.count("valid"):
+        raise InputError(f"--early-stopping needs a validation split, and {dataset.name} has none.")
+    return dataclasses.replace(
+        spec,
+        model=lasting_name(spec.model or dataset.manifest["checkpoint"]),
+        best_metric=spec.best_metric or next(iter(known)),
+    )
+
+
+def _describe_run(spec: TrainSpec, dataset: Dataset) -> dict[str, Any]:
+    contents = json.dumps([dataset.manifest["splits"], dataset.labels], sort_keys=True)
+    options = {k: v for k, v in dataclasses.asdict(spec).items() if k not in _FREE_OPTIONS}
+    return {"data": hashlib.sha256(contents.encode()).hexdigest(), **options}
+
+
+def _class_weights(spec: TrainSpec, dataset: Dataset) -> np.ndarray | None:
+    if spec.class_weights == "none":
+        return None
+    batches = dataset.batches(dataset.records("train"), 4096)
+    targets = (batch[features.LABEL].numpy() for batch in batches)
+    return dataset.task.balanced_weights(targets, dataset.labels)
+
+
+def _wait_for_all(strategy: tf.distribute.Strategy) -> None:
+    strategy.reduce("SUM", strategy.run(tf.function(lambda: tf.ones([]), autograph=False)), axis=None)
+
+
+def _summarize(progress: Progress, spec: TrainSpec) -> dict[str, Any]:
+    step = progress.step if progress.best_step is None else progress.best_step
+    exported = next(entry for entry in progress.history if entry["step"] == step)
+    # Only the exported weights' confusion matrix is worth its room.
+    history = [
+        entry | {"valid": {k: v for k, v in entry.get("valid", {}).items() if not isinstance(v, list)}}
+        for entry in progress.history
+    ]
+    return {
+        "steps": progress.step,
+        "best_metric": spec.best_metric,
+        "best_step": step,
+        "valid": exported.get("valid"),
+        "history": history,
+    }

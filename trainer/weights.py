@@ -1,0 +1,161 @@
+"""Weights between an Encoder and a Hugging Face checkpoint, in both directions."""
+
+import json
+import logging
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from tokenmill import files
+from tokenmill.checkpoint import Checkpoint
+from tokenmill.errors import InputError, listed
+from tokenmill.spec import TrainSpec
+from tokenmill.trainer.dataset import Dataset
+from tokenmill.trainer.encoder import Encoder
+from tokenmill.trainer.families import Family, family_of
+from tokenmill.transforms import tokenizers
+
+_log = logging.getLogger(__name__)
+_WEIGHTS = "model.safetensors"
+_SEGMENTS = "embeddings.token_type_embeddings.weight"
+_HEAD = ("classifier.weight", "classifier.bias")
+_POOLER = ("pooler.dense.weight", "pooler.dense.bias")
+
+
+class Start:
+    """The checkpoint that training starts from. Making one refuses a checkpoint that cannot serve."""
+
+    def __init__(self, spec: TrainSpec, dataset: Dataset) -> None:
+        self.name = name = spec.model
+        if files.is_folder(exported := files.join(name, "huggingface")):
+            name = exported
+        elif files.exists(name) and not files.is_folder(name):
+            raise InputError(f"{name} is not a model. Pass --model with a name or a folder.")
+        checkpoint = Checkpoint(name, [*tokenizers.FILES, _WEIGHTS])
+        config, path = checkpoint.settings("config.json"), checkpoint.path(_WEIGHTS)
+        if not config or not path:
+            raise InputError(
+                f"{name} lacks config.json or {_WEIGHTS}. Pass --model with a checkpoint that has "
+                "both; transformers' save_pretrained writes them from older formats."
+            )
+        self.family, self.seed = family_of(config, name), spec.seed
+        self.outputs = dataset.task.count_outputs(dataset.labels)
+        settings = self.family.settings(config)
+        self._check_fit(checkpoint, settings, dataset)
+        self.config = dict(config)
+        if self.family.has_segments:
+            self.config["type_vocab_size"] = max(settings["type_vocab_size"], len(dataset.spec["text"]))
+        self.arrays = _read(path, self.family)
+        self._match_head(config, dataset, may_be_new=spec.epochs > 0 or bool(spec.max_steps))
+
+    def _check_fit(self, checkpoint: Checkpoint, settings: Mapping[str, Any], dataset: Dataset) -> None:
+        pieces = dataset.tokenizer.pieces
+        if any(map(checkpoint.path, tokenizers.VOCABULARY_FILES)):
+            fits = tokenizers.read_checkpoint(checkpoint)[0] == pieces
+        else:
+            fits = settings["vocab_size"] == len(pieces)
+        if not fits or settings["vocab_size"] < len(pieces):
+            raise InputError(
+                f"The vocabulary of {self.name} is not the one that {dataset.name} was tokenized "
+                f"with ({dataset.spec['tokenizer']}). Preprocess with --tokenizer {self.name}."
+            )
+        if dataset.spec["max_length"] > (positions := settings["max_position_embeddings"]):
+            raise InputError(
+                f"{dataset.name} has rows of up to {dataset.spec['max_length']} ids, and {self.name} "
+                f"takes {positions}. Preprocess with --max-length {positions}."
+            )
+
+    def _match_head(self, config: Mapping[str, Any], dataset: Dataset, may_be_new: bool) -> None:
+        keys = [_key(self.family, name) for name in _HEAD]
+        head = [self.arrays.pop(key) for key in keys if key in self.arrays]
+        kinds = config.get("architectures") or ["SequenceClassification"]
+        problem = f"{self.name} has no head for this task"
+        if len(head) == len(keys) and any("SequenceClassification" in kind for kind in kinds):
+            named = config.get("id2label") or {}
+            names = [str(named.get(str(row), f"LABEL_{row}")) for row in range(len(head[1]))]
+            if (rows := dataset.task.match_head(dataset.labels, names)) is not None:
+                self.arrays |= {key: array[rows] for key, array in zip(keys, head, strict=True)}
+                return
+            problem = (
+                f"The labels of {self.name} ({listed(names, 8)}) do not match those of "
+                f"{dataset.name} ({listed(dataset.labels or ['a score'], 8)})"
+            )
+            if may_be_new:
+                _log.info("%s, so it gets a new head.", problem)
+        if not may_be_new:
+            raise InputError(f"{problem}, and --epochs 0 trains none. Train for an epoch or more.")
+
+    def build(self) -> Encoder:
+        encoder = Encoder(self.family, self.config, self.outputs)
+        arrays, self.arrays = self.arrays, {}
+        for name, weight in encoder.weights.items():
+            array = arrays.pop(_key(self.family, name), None)
+            if array is None and name not in _HEAD + _POOLER:
+                raise InputError(f"{self.name} lacks the weight {name}. Give a whole checkpoint.")
+            if array is None:
+                weight.assign(_initial(name, weight.shape, self.seed))
+                continue
+            if name == _SEGMENTS:  # Further segments start as the last that the model knows.
+                array = array[np.minimum(np.arange(weight.shape[0]), len(array) - 1)]
+            if array.size != np.prod(weight.shape):
+                raise InputError(f"The weight {name} of {self.name} does not fit its config.json.")
+            weight.assign((array.T if _is_kernel(name) else array).reshape(weight.shape).astype("f4"))
+        return encoder
+
+
+def save(encoder: Encoder, dataset: Dataset, folder: str) -> None:
+    """Writes a folder for AutoModelForSequenceClassification and AutoTokenizer."""
+    arrays = {}
+    for name, weight in encoder.weights.items():
+        array = weight.numpy()
+        if _is_kernel(name):
+            outputs = np.prod(encoder.weights[name.removesuffix("weight") + "bias"].shape)
+            array = array.reshape(-1, outputs).T
+        array = array.ravel() if name.endswith("bias") else array
+        arrays[encoder.family.weight_name(name)] = np.ascontiguousarray(array)
+    files.write(files.join(folder, _WEIGHTS), safetensors.numpy.save(arrays, {"format": "pt"}))
+    stale = ("_name_or_path", "num_labels", "_num_labels", "torch_dtype", "tokenizer_class")
+    config = {key: value for key, value in encoder.config.items() if key not in stale} | {
+        "model_type": encoder.config.get("model_type", "bert"),
+        "architectures": [f"{encoder.family.architecture}ForSequenceClassification"],
+        "dtype": "float32",
+        **dataset.task.head_config(dataset.labels),
+    }
+    files.write_json(files.join(folder, "config.json"), config)
+    for name, data in dataset.tokenizer.files().items():
+        if name == "tokenizer_config.json":
+            settings = json.loads(data) | {"model_max_length": dataset.spec["max_length"]}
+            if not encoder.family.has_segments:
+                settings["model_input_names"] = ["input_ids", "attention_mask"]
+            data = json.dumps(settings, indent=2).encode()
+        files.write(files.join(folder, name), data)
+
+
+def _read(path: str, family: Family) -> dict[str, np.ndarray]:
+    try:
+        arrays = safetensors.numpy.load(files.read(path))
+    except (safetensors.SafetensorError, KeyError) as error:
+        raise InputError(f"{path} cannot be read ({error}). Fetch or save it again.") from error
+    return {
+        key.removeprefix(family.prefix + ".").replace(".gamma", ".weight").replace(".beta", ".bias"): array
+        for key, array in arrays.items()
+    }
+
+
+def _key(family: Family, name: str) -> str:
+    """Checkpoints without a head leave the family's prefix out, so we look weights up without."""
+    return family.weight_name(name).removeprefix(family.prefix + ".")
+
+
+def _is_kernel(name: str) -> bool:
+    return name.endswith("weight") and "LayerNorm" not in name and "embeddings" not in name
+
+
+def _initial(name: str, shape: tuple[int, ...], seed: int) -> np.ndarray:
+    """As BERT starts a weight. It depends on the seed alone, so all workers start alike."""
+    if name.endswith("bias") or "LayerNorm" in name:
+        return np.full(shape, name.endswith("weight"), np.float32)
+    return np.random.default_rng([seed, zlib.crc32(name.encode())]).normal(0, 0.02, shape).astype("f4")
