@@ -15,7 +15,10 @@ $(UV):
 demo: setup
 	rm -rf build/demo
 	$(BIN)/tokenmill preprocess examples/tickets.csv --output build/demo/data \
-		--tokenizer google/bert_uncased_L-2_H-128_A-2
+		--tokenizer google/bert_uncased_L-2_H-128_A-2 --valid-fraction 0.2
+	$(BIN)/tokenmill train build/demo/data --output build/demo/model \
+		--epochs 10 --batch-size 16 --learning-rate 5e-4
+	echo "The courier never brought my box" | $(BIN)/tokenmill predict build/demo/model
 
 test: $(UV)
 	$(UV) sync --locked --inexact
@@ -35,3 +38,4 @@ lint: $(UV)
 benchmarks: $(UV)
 	$(UV) sync --locked --inexact --group bench
 	$(BIN)/python benchmarks/preprocess.py
+	$(BIN)/python benchmarks/train.py

@@ -1,5 +1,7 @@
-"""Makes sentence pairs of about 260 bytes from MRPC's sentences, a tenth of them not ASCII."""
+"""Files of sentence pairs to time, made from public data."""
 
+import csv
+import itertools
 import random
 from pathlib import Path
 
@@ -14,6 +16,7 @@ def mrpc(split: str) -> list[tuple[str, str, str]]:
 
 
 def write(path: Path, rows: int) -> Path:
+    """Pairs of about 260 bytes from MRPC's sentences, a tenth of them not ASCII."""
     pool = [text for pair in mrpc("train") for text in pair[:2] if text.isascii()]
     words = [word for text in pool for word in text.split()]
     draw = random.Random(0)
@@ -28,7 +31,21 @@ def write(path: Path, rows: int) -> Path:
     return path
 
 
-def write_mrpc(path: Path) -> Path:
-    rows = [("sentence1", "sentence2", "label"), *mrpc("train")]
-    path.write_text("".join("\t".join(row) + "\n" for row in rows))
+def write_mrpc(path: Path, rows: int | None = None, split: str = "train") -> Path:
+    """The split itself, repeated if more rows are asked for."""
+    real = mrpc(split)
+    return _write_rows(path, itertools.islice(itertools.cycle(real), rows or len(real)))
+
+
+def write_queries(path: Path, rows: int) -> Path:
+    """Random pairs of customers' queries, whose lengths vary far more than MRPC's."""
+    with (DATA / "banking77" / "train.csv").open(newline="") as file:
+        queries = [" ".join(row["text"].split()) for row in csv.DictReader(file)]
+    draw = random.Random(0)
+    return _write_rows(path, ((*draw.choices(queries, k=2), "0") for _ in range(rows)))
+
+
+def _write_rows(path: Path, rows) -> Path:
+    lines = ("\t".join(row) + "\n" for row in [("sentence1", "sentence2", "label"), *rows])
+    path.write_text("".join(lines))
     return path

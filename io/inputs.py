@@ -58,7 +58,9 @@ def list_files(source: Any) -> list[File]:
     return [file for file in found.values() if file.size]
 
 
-def open_file(file: File, spec: ReadSpec, expected: Sequence[str], may_be_plain: bool = False) -> Reader:
+def open_file(
+    file: File, spec: ReadSpec, expected: Sequence[str], may_be_plain: bool = False
+) -> Reader:
     """With `may_be_plain`, a file whose name and first lines suggest no table is a text to a line."""
     name = posixpath.basename(file.path).lower()
     named = _FORMAT_IN_NAME.match(name)

@@ -20,3 +20,31 @@ def small_sizes(monkeypatch):
     from tokenmill.beam_jobs import job
 
     monkeypatch.setattr(job, "SIZES", job.Sizes(span=3000, part=9000, shard=60000))
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    from checkpoints import save_checkpoint
+
+    return save_checkpoint(tmp_path_factory.mktemp("checkpoint"), labels=["neg", "pos"])
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory, checkpoint):
+    """Pairs: 49 to train on, so that batches of 16 end in one row, and 21 to validate."""
+    from checkpoints import reviews
+
+    import tokenmill
+
+    folder = tmp_path_factory.mktemp("dataset")
+    tokenmill.preprocess(
+        reviews(49),
+        valid=reviews(21, seed=1),
+        text=["text", "more"],
+        keep="id",
+        tokenizer=checkpoint,
+        max_length=16,
+        train_shards=3,
+        output=folder,
+    )
+    return folder

@@ -10,10 +10,22 @@ if TYPE_CHECKING:
     from tokenmill.beam_jobs.preprocess import Preprocess
     from tokenmill.trainer.dataset import load_dataset
 
-__all__ = ["InputError", "Preprocess", "TrainingError", "evaluate", "load_dataset", "predict", "preprocess", "train"]
+__all__ = [
+    "InputError",
+    "Preprocess",
+    "TrainingError",
+    "evaluate",
+    "load_dataset",
+    "predict",
+    "preprocess",
+    "train",
+]
 
 # These bring TensorFlow with them, so they load on first use.
-_LAZY = {"Preprocess": "tokenmill.beam_jobs.preprocess", "load_dataset": "tokenmill.trainer.dataset"}
+_LAZY = {
+    "Preprocess": "tokenmill.beam_jobs.preprocess",
+    "load_dataset": "tokenmill.trainer.dataset",
+}
 
 
 def __getattr__(name: str) -> Any:

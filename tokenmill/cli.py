@@ -128,7 +128,9 @@ def predict(
     model: Model,
     input: Annotated[
         list[str] | None,
-        typer.Argument(metavar="INPUT...", help="Files, globs or folders. By default, standard input."),
+        typer.Argument(
+            metavar="INPUT...", help="Files, globs or folders. By default, standard input."
+        ),
     ] = None,
     verbose: Verbose = False,
     **options: Any,

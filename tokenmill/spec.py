@@ -90,16 +90,22 @@ class TrainSpec:
 
     output: str = option(dataclasses.MISSING, "The folder for the model.", metavar="MODEL")
     model: str = option(
-        "", "A Hugging Face name or a folder. By default, the dataset's tokenizer.", metavar="CHECKPOINT"
+        "",
+        "A Hugging Face name or a folder. By default, the dataset's tokenizer.",
+        metavar="CHECKPOINT",
     )
     epochs: float = option(3, "Passes over the data. 0 wraps a fine-tuned checkpoint.", least=0)
-    max_steps: int | None = option(None, "Train for this many updates, in place of --epochs.", least=1)
+    max_steps: int | None = option(
+        None, "Train for this many updates, in place of --epochs.", least=1
+    )
     batch_size: int = option(32, "Rows in a pass, over all replicas together.", least=1)
     accumulate: int = option(1, "Passes whose gradients make one update.", least=1)
     learning_rate: float = option(2e-5, "The peak learning rate.", least=0)
     warmup: float = option(0.1, "The share of updates over which the rate rises.", least=0, most=1)
     weight_decay: float = option(0.01, "AdamW's decay. Biases and norms get none.", least=0)
-    clip_norm: float = option(1.0, "The most that the gradient's norm may be. 0 is no limit.", least=0)
+    clip_norm: float = option(
+        1.0, "The most that the gradient's norm may be. 0 is no limit.", least=0
+    )
     dropout: float | None = option(None, "In place of the checkpoint's rates.", least=0, most=0.99)
     class_weights: str = option(
         "none", "Balanced makes each label count alike in the loss.", choices=("none", "balanced")

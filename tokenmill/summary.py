@@ -32,8 +32,12 @@ def describe_dataset(folder: str, manifest: Mapping[str, Any]) -> str:
 
 
 def describe_model(folder: str, metrics: Mapping[str, Any]) -> str:
-    lines = [f"Wrote {folder}, with the weights of step {metrics['best_step']:,} of {metrics['steps']:,}"]
+    lines = [
+        f"Wrote {folder}, with the weights of step {metrics['best_step']:,} of {metrics['steps']:,}"
+    ]
     if scores := metrics["valid"]:
-        figures = (f"{name} {value:.4f}" for name, value in scores.items() if isinstance(value, float))
+        figures = (
+            f"{name} {value:.4f}" for name, value in scores.items() if isinstance(value, float)
+        )
         lines.append(f"  valid: {', '.join(figures)}")
     return "\n".join([*lines, f"Next: tokenmill predict {shlex.quote(folder)} FILE"])

@@ -103,5 +103,7 @@ def serve(logits: tf.Tensor, labels: list[str]) -> dict[str, tf.Tensor]:
 def as_rows(served: Mapping[str, tf.Tensor], labels: list[str]) -> list[dict[str, Any]]:
     return [
         {"label": label.decode(), "scores": dict(zip(labels, scores, strict=True))}
-        for label, scores in zip(served["label"].numpy(), served["scores"].numpy().tolist(), strict=True)
+        for label, scores in zip(
+            served["label"].numpy(), served["scores"].numpy().tolist(), strict=True
+        )
     ]

@@ -96,4 +96,6 @@ def load_dataset(
     """
     dataset = Dataset(data)
     batches = dataset.batches(dataset.records(split, seed), batch_size, keep=True)
-    return batches.apply(tf.data.experimental.assert_cardinality(-(-dataset.count(split) // batch_size)))
+    return batches.apply(
+        tf.data.experimental.assert_cardinality(-(-dataset.count(split) // batch_size))
+    )

@@ -31,7 +31,9 @@ def choose_strategy(replicas: int | None) -> tf.distribute.Strategy:
         ) from error
     if len(devices) == 1:
         return tf.distribute.get_strategy()
-    return tf.distribute.MirroredStrategy(devices, None if gpus else tf.distribute.ReductionToOneDevice())
+    return tf.distribute.MirroredStrategy(
+        devices, None if gpus else tf.distribute.ReductionToOneDevice()
+    )
 
 
 def is_chief() -> bool:

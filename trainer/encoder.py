@@ -6,7 +6,7 @@ one is written in Keras ops alone, so it runs on any Keras backend.
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -73,7 +73,11 @@ class Encoder:
         return _Pass(self, packed, "float32", None, None).encode(first_tokens_only=False)
 
     def logits(
-        self, packed: Packed, dtype: str = "float32", seed: Tensor = None, dropout: float | None = None
+        self,
+        packed: Packed,
+        dtype: str = "float32",
+        seed: Tensor = None,
+        dropout: float | None = None,
     ) -> Tensor:
         """The head's output for each row. A seed turns dropout on: the checkpoint's, or `dropout`."""
         run = _Pass(self, packed, dtype, seed, dropout)
@@ -91,6 +95,8 @@ class _Pass:
     ) -> None:
         self.weights, self.settings, self.family = encoder.weights, encoder.settings, encoder.family
         self.packed, self.dtype, self.dropout = packed, dtype, dropout
+        self.heads = self.settings["num_attention_heads"]
+        self.head_size = self.settings["hidden_size"] // self.heads
         self.seeds = None if seed is None else _Seeds(seed)
 
     def encode(self, first_tokens_only: bool) -> Tensor:
@@ -102,54 +108,72 @@ class _Pass:
             for name, ids in tables.items()
         )
         x = self.drop(self.norm(x, "embeddings.LayerNorm"))
-        activation: Callable = _gelu if self.settings["hidden_act"] == "gelu" else ops.relu
         for number in range(layers):
             name = f"encoder.layer.{number}"
-            # A head on the first token needs nothing else from the last layer but keys and values.
-            is_narrowed = first_tokens_only and number == layers - 1
-            queried = ops.take(x, packed.first_tokens, axis=0) if is_narrowed else x
-            context = self.attend(queried, x, f"{name}.attention.self", is_narrowed)
-            x = queried + self.drop(self.dense(context, f"{name}.attention.output.dense"))
+            if first_tokens_only and number == layers - 1:
+                firsts = ops.take(x, packed.first_tokens, axis=0)
+                x, context = firsts, self.attend_from(firsts, x, f"{name}.attention.self")
+            else:
+                context = self.attend(x, f"{name}.attention.self")
+            x = x + self.drop(self.dense(context, f"{name}.attention.output.dense"))
             x = self.norm(x, f"{name}.attention.output.LayerNorm")
-            inner = activation(self.dense(x, f"{name}.intermediate.dense"))
+            inner = self.activate(self.dense(x, f"{name}.intermediate.dense"))
             x = x + self.drop(self.dense(inner, f"{name}.output.dense"))
             x = self.norm(x, f"{name}.output.LayerNorm")
         return x
 
-    def attend(self, queried: Tensor, x: Tensor, name: str, is_narrowed: bool) -> Tensor:
-        heads, width = self.settings["num_attention_heads"], self.settings["hidden_size"]
-        size = width // heads
+    def attend(self, x: Tensor, name: str) -> Tensor:
+        heads, size = self.heads, self.head_size
         # Softmax cancels the keys' bias, whose gradient would be only rounding noise.
-        queries, keys, values = (
-            ops.reshape(projected, (-1, size))
-            for projected in (
-                self.dense(queried, f"{name}.query") * (1 / math.sqrt(size)),
-                self.dense(x, f"{name}.key", bias=False),
-                self.dense(x, f"{name}.value"),
-            )
-        )
-        head = ops.arange(heads, dtype="int32")
-        contexts, rows_before = [], 0
+        projections = [
+            ops.reshape(self.dense(x, f"{name}.{role}", bias=role != "key"), (-1, size))
+            for role in ("query", "key", "value")
+        ]
+        head, contexts = ops.arange(heads, dtype="int32"), []
         for group in self.packed.groups:
-            rows, length = ops.shape(group.tokens)
             # One gather both pads the rows and brings the heads forward: [rows, heads, length].
-            slots = query_slots = group.tokens[:, None, :] * heads + head[None, :, None]
-            if is_narrowed:
-                own_rows = rows_before + ops.arange(rows, dtype="int32")
-                query_slots = own_rows[:, None, None] * heads + head[None, :, None]
-            scores = ops.einsum(
-                "rhqd,rhkd->rhqk", ops.take(queries, query_slots, axis=0), ops.take(keys, slots, axis=0)
-            )
-            scores = ops.cast(scores, "float32") + ops.where(group.mask, 0.0, -1e9)[:, None, None, :]
-            shares = self.drop(ops.cast(ops.softmax(scores), self.dtype), "attention_probs_dropout_prob")
-            context = ops.einsum("rhqk,rhkd->rhqd", shares, ops.take(values, slots, axis=0))
-            if not is_narrowed:
-                row, place = group.places // length, group.places % length
-                back = (row[:, None] * heads + head) * length + place[:, None]
-                context = ops.take(ops.reshape(context, (-1, size)), back, axis=0)
-            contexts.append(ops.reshape(context, (-1, width)))
-            rows_before += rows
-        return ops.concatenate(contexts)
+            slots = group.tokens[:, None, :] * heads + head[None, :, None]
+            queries, keys, values = (ops.take(each, slots, axis=0) for each in projections)
+            scores = ops.einsum("rhqd,rhkd->rhqk", queries * size**-0.5, keys)
+            shares = self.share_out(scores, group.mask[:, None, None, :])
+            context = ops.reshape(ops.einsum("rhqk,rhkd->rhqd", shares, values), (-1, size))
+            length = ops.shape(group.tokens)[1]
+            row, place = group.places[:, None] // length, group.places[:, None] % length
+            contexts.append(ops.take(context, (row * heads + head) * length + place, axis=0))
+        return ops.reshape(ops.concatenate(contexts), (-1, heads * size))
+
+    def attend_from(self, firsts: Tensor, x: Tensor, name: str) -> Tensor:
+        """`attend` for each row's first token alone, which is all that a head reads.
+
+        With one query to a row it is cheaper to take the query back through the key weights, and
+        to mix the tokens before the value weights, than to project every token.
+        """
+        heads, size = self.heads, self.head_size
+        key, value, bias = (
+            ops.cast(self.weights[f"{name}.{role}"], self.dtype)
+            for role in ("key.weight", "value.weight", "value.bias")
+        )
+        queries = ops.reshape(self.dense(firsts, f"{name}.query"), (-1, heads, size))
+        queries = ops.einsum("rhd,whd->rhw", queries * size**-0.5, key)
+        mixed, totals, start = [], [], 0
+        for group in self.packed.groups:
+            rows, tokens = ops.shape(group.tokens)[0], ops.take(x, group.tokens, axis=0)
+            scores = ops.einsum("rhw,rkw->rhk", queries[start : start + rows], tokens)
+            shares = self.share_out(scores, group.mask[:, None, :])
+            mixed.append(ops.einsum("rhk,rkw->rhw", shares, tokens))
+            totals.append(ops.sum(shares, axis=-1, keepdims=True))  # Not 1, under dropout.
+            start += rows
+        context = ops.einsum("rhw,whd->rhd", ops.concatenate(mixed), value)
+        return ops.reshape(context + ops.concatenate(totals) * bias, (-1, heads * size))
+
+    def share_out(self, scores: Tensor, mask: Tensor) -> Tensor:
+        shares = ops.softmax(ops.cast(scores, "float32") + ops.where(mask, 0.0, -1e9))
+        return self.drop(ops.cast(shares, self.dtype), "attention_probs_dropout_prob")
+
+    def activate(self, x: Tensor) -> Tensor:
+        if self.settings["hidden_act"] == "relu":
+            return ops.relu(x)
+        return _gelu_for_training(x) if self.seeds else x * _normal_cdf(x)
 
     def dense(self, x: Tensor, name: str, bias: bool = True) -> Tensor:
         offset = ops.reshape(self.weights[f"{name}.bias"], (-1,))
@@ -161,7 +185,9 @@ class _Pass:
         x = ops.cast(x, "float32")
         x = x - ops.mean(x, axis=-1, keepdims=True)
         x = x * ops.rsqrt(ops.mean(x * x, axis=-1, keepdims=True) + self.settings["layer_norm_eps"])
-        return ops.cast(x * self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"], self.dtype)
+        return ops.cast(
+            x * self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"], self.dtype
+        )
 
     def drop(self, x: Tensor, setting: str = "hidden_dropout_prob") -> Tensor:
         rate = self.settings.get(setting, self.settings["hidden_dropout_prob"])
@@ -179,5 +205,17 @@ class _Seeds(keras.random.SeedGenerator):
         return self._seed + ops.array([0, next(self._draws)], "int32")
 
 
-def _gelu(x: Tensor) -> Tensor:
-    return ops.gelu(x, approximate=False)
+def _normal_cdf(x: Tensor) -> Tensor:
+    return (ops.erf(x * math.sqrt(0.5)) + 1) * 0.5
+
+
+@ops.custom_gradient
+def _gelu_for_training(x: Tensor) -> Tensor:
+    """GELU with its derivative in closed form, which takes half the passes over memory."""
+    cdf = _normal_cdf(x)
+
+    def gradient(*arguments: Tensor, upstream: Tensor = None) -> Tensor:
+        upstream = arguments[0] if upstream is None else upstream
+        return upstream * (cdf + x * ops.exp(x * x * -0.5 - 0.5 * math.log(2 * math.pi)))
+
+    return x * cdf, gradient

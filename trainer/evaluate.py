@@ -17,7 +17,9 @@ def evaluate(model_folder: str, data: str, split: str, batch_size: int) -> dict[
     model, dataset = Model(model_folder), Dataset(data)
     dataset.shards(split)
     if not dataset.count(split) or not dataset.manifest["splits"][split]["labelled"]:
-        raise InputError(f"The {split} split of {data} has no labelled rows. Use `tokenmill predict`.")
+        raise InputError(
+            f"The {split} split of {data} has no labelled rows. Use `tokenmill predict`."
+        )
     trained = model.manifest["dataset_spec"]
     for what, fits in {
         "task": model.manifest["task"] == dataset.manifest["task"],

@@ -78,7 +78,10 @@ def family_of(config: Mapping[str, Any], name: str) -> Family:
     if kind not in FAMILIES:
         raise InputError(f"{name} is a {kind} model. tokenmill trains: {listed(FAMILIES)}.")
     settings = FAMILIES[kind].settings(config)
-    for setting, known in (("hidden_act", ("gelu", "relu")), ("position_embedding_type", ("absolute",))):
+    for setting, known in (
+        ("hidden_act", ("gelu", "relu")),
+        ("position_embedding_type", ("absolute",)),
+    ):
         if settings[setting] not in known:
             raise InputError(f"{name} has {setting} {settings[setting]}, which tokenmill lacks.")
     return FAMILIES[kind]

@@ -30,7 +30,9 @@ def total_steps(dataset: Dataset, spec: TrainSpec) -> int:
 
 
 class Loop:
-    def __init__(self, dataset: Dataset, spec: TrainSpec, steps: Steps, state: State, logs: Any) -> None:
+    def __init__(
+        self, dataset: Dataset, spec: TrainSpec, steps: Steps, state: State, logs: Any
+    ) -> None:
         self._dataset, self._spec, self._steps = dataset, spec, steps
         self._state, self._logs = state, logs
         self._per_epoch, self._total = steps_per_epoch(dataset, spec), total_steps(dataset, spec)
@@ -61,7 +63,11 @@ class Loop:
             if not self._total:
                 self._evaluate(progress)
         if progress.step < self._total:
-            _log.info("Stopped early: %s did not improve on step %s.", spec.best_metric, progress.best_step)
+            _log.info(
+                "Stopped early: %s did not improve on step %s.",
+                spec.best_metric,
+                progress.best_step,
+            )
         return progress
 
     def _batches(self, step: int) -> Iterator[features.Tensors]:
@@ -89,7 +95,9 @@ class Loop:
             entry["train_loss"], progress.loss_sum = progress.loss_sum / since, 0.0
         figures = {"train loss": entry.get("train_loss")}
         if dataset.count("valid"):
-            scores = measure(self._steps.logits, dataset, "valid", dataset.labels, self._spec.batch_size)
+            scores = measure(
+                self._steps.logits, dataset, "valid", dataset.labels, self._spec.batch_size
+            )
             _require_finite(scores["loss"], progress)
             entry["valid"] = scores
             for metric in dataset.task.METRICS:
@@ -98,7 +106,9 @@ class Loop:
             figures |= {"valid loss": scores["loss"], f"valid {name}": scores[name]}
             self._rank(scores[name], progress)
         progress.history.append(entry)
-        shown = ", ".join(f"{key} {value:.4f}" for key, value in figures.items() if value is not None)
+        shown = ", ".join(
+            f"{key} {value:.4f}" for key, value in figures.items() if value is not None
+        )
         _log.info("Epoch %.3g, step %s: %s", entry["epoch"], progress.step, shown)
 
     def _rank(self, value: float | None, progress: Progress) -> None:

@@ -21,4 +21,6 @@ class Model:
         try:
             return tf.saved_model.load(files.join(self.folder, "saved_model"))
         except (OSError, tf.errors.OpError) as error:
-            raise InputError(f"{self.name}/saved_model is missing or damaged. Restore it.") from error
+            raise InputError(
+                f"{self.name}/saved_model is missing or damaged. Restore it."
+            ) from error

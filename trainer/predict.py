@@ -26,12 +26,16 @@ def predict(model_folder: str, source: Any, spec: PredictSpec) -> Iterator[dict[
     model = Model(model_folder)
     trained = model.manifest["dataset_spec"]
     if spec.text and len(spec.text) != len(trained["text"]):
-        raise InputError(f"{model.name} takes {len(trained['text'])} --text columns, not {len(spec.text)}.")
+        raise InputError(
+            f"{model.name} takes {len(trained['text'])} --text columns, not {len(spec.text)}."
+        )
     texts = list(spec.text or trained["text"])
     readers = [r for r in _open(source, spec, texts) if not r.is_empty]
     plans = [(reader, *_choose_columns(reader, texts, spec, trained["keep"])) for reader in readers]
     _ = model.saved  # A damaged model is refused now, too.
-    return itertools.chain.from_iterable(_predict_file(model, *plan, spec.batch_size) for plan in plans)
+    return itertools.chain.from_iterable(
+        _predict_file(model, *plan, spec.batch_size) for plan in plans
+    )
 
 
 def _open(source: Any, spec: PredictSpec, texts: list[str]) -> Iterable[Reader]:
@@ -52,7 +56,9 @@ def _is_path(item: Any) -> bool:
 def _as_table(rows: Iterable[Any], texts: list[str]) -> pa.Table:
     """Takes dicts, texts, or tuples of texts."""
     dicts = [
-        row if isinstance(row, Mapping) else dict(zip(texts, row if isinstance(row, list | tuple) else [row], strict=False))
+        row
+        if isinstance(row, Mapping)
+        else dict(zip(texts, row if isinstance(row, list | tuple) else [row], strict=False))
         for row in rows
     ]
     return values.dicts_as_text(dicts, list(dict.fromkeys(itertools.chain(*dicts))))
@@ -82,7 +88,9 @@ def _predict_file(
         check.check_text(rows, texts)
         errors = sorted(rows.rejects, key=lambda reject: reject.line, reverse=True)
         results = _predict_rows(model, rows, texts, keep, batch_size)
-        for line, result in itertools.chain(zip(rows.lines, results, strict=True), [(np.inf, None)]):
+        for line, result in itertools.chain(
+            zip(rows.lines, results, strict=True), [(np.inf, None)]
+        ):
             while errors and errors[-1].line < line:
                 at, reason, row = errors.pop()
                 carried = {name: row[name] for name in keep} if isinstance(row, dict) else {}
@@ -105,10 +113,14 @@ def _predict_rows(
         for start in range(0, len(rows.table), window):
             table = rows.table.slice(start, window)
             order = np.argsort(sum(pc.binary_length(table[name]).to_numpy() for name in texts))
-            batches = (table.take(order[at : at + batch_size]) for at in range(0, len(order), batch_size))
+            batches = (
+                table.take(order[at : at + batch_size]) for at in range(0, len(order), batch_size)
+            )
             answers = list(itertools.chain.from_iterable(pool.map(answer, batches)))
             carried = table.select(keep).to_pylist() if keep else [{}] * len(table)
-            yield from (_with(c, answers[at]) for c, at in zip(carried, np.argsort(order), strict=True))
+            yield from (
+                _with(c, answers[at]) for c, at in zip(carried, np.argsort(order), strict=True)
+            )
 
 
 def _with(carried: dict[str, Any], result: dict[str, Any]) -> dict[str, Any]:

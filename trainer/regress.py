@@ -41,7 +41,9 @@ def losses(logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
 
 def score(batches: Iterable[tuple[np.ndarray, np.ndarray]], labels: None) -> dict[str, Any]:
     """A correlation is null where it is undefined, as when all scores are equal."""
-    predicted, true = np.concatenate([[logits[:, 0], t] for logits, t in batches], axis=1, dtype=float)
+    predicted, true = np.concatenate(
+        [[logits[:, 0], t] for logits, t in batches], axis=1, dtype=float
+    )
     scores: dict[str, Any] = {"mse": float(metrics.mean_squared_error(true, predicted))}
     for name, correlate in (("pearson", stats.pearsonr), ("spearman", stats.spearmanr)):
         value = float(correlate(true, predicted).statistic) if len(true) > 1 else math.nan

@@ -33,12 +33,16 @@ def save(encoder: Encoder, dataset: Dataset, folder: str) -> None:
 
     @function(strings("examples"))
     def serve_examples(examples: tf.Tensor) -> dict[str, tf.Tensor]:
-        raw = tf.io.parse_example(examples, dict.fromkeys(columns, tf.io.FixedLenFeature([], tf.string)))
+        raw = tf.io.parse_example(
+            examples, dict.fromkeys(columns, tf.io.FixedLenFeature([], tf.string))
+        )
         return serve_text(*map(raw.get, columns))
 
     module.logits, module.serve_text = logits, serve_text
     files.delete_folder(folder)
-    tf.saved_model.save(module, folder, {"serving_default": serve_examples, "serve_text": serve_text})
+    tf.saved_model.save(
+        module, folder, {"serving_default": serve_examples, "serve_text": serve_text}
+    )
 
 
 def text_inputs(count: int) -> list[str]:

@@ -63,7 +63,9 @@ class Steps:
 
         return self._strategy.experimental_local_results(self._strategy.run(on_replica))[0]
 
-    def _gradients(self, batch: features.Tensors, step: tf.Tensor, index: tf.Tensor) -> list[tf.Tensor]:
+    def _gradients(
+        self, batch: features.Tensors, step: tf.Tensor, index: tf.Tensor
+    ) -> list[tf.Tensor]:
         """This replica's part, in one pass, of the loss and of its gradient for each weight."""
         replicas = self._strategy.num_replicas_in_sync
         share = index * replicas + _replica_id()

@@ -31,7 +31,9 @@ class Task(Protocol):
     def losses(self, logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         """One loss for each row."""
 
-    def score(self, batches: Iterable[tuple[np.ndarray, np.ndarray]], labels: Labels) -> dict[str, Any]:
+    def score(
+        self, batches: Iterable[tuple[np.ndarray, np.ndarray]], labels: Labels
+    ) -> dict[str, Any]:
         """Metrics from batches of logits and targets."""
 
     def serve(self, logits: tf.Tensor, labels: Labels) -> dict[str, tf.Tensor]:

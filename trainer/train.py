@@ -41,7 +41,11 @@ def train(data: str, spec: TrainSpec) -> dict[str, Any]:
     steps = Steps(strategy, encoder, dataset.task, spec, total_steps(dataset, spec), class_weights)
     _wait_for_all(strategy)
     state = State(output.path("checkpoints"), steps.optimizer, writes=is_chief)
-    logs = tf.summary.create_file_writer(output.path("logs")) if is_chief else tf.summary.create_noop_writer()
+    logs = (
+        tf.summary.create_file_writer(output.path("logs"))
+        if is_chief
+        else tf.summary.create_noop_writer()
+    )
     try:
         progress = Loop(dataset, spec, steps, state, logs).run()
     except tf.errors.DataLossError as error:
@@ -97,7 +101,9 @@ def _class_weights(spec: TrainSpec, dataset: Dataset) -> np.ndarray | None:
 
 
 def _wait_for_all(strategy: tf.distribute.Strategy) -> None:
-    strategy.reduce("SUM", strategy.run(tf.function(lambda: tf.ones([]), autograph=False)), axis=None)
+    strategy.reduce(
+        "SUM", strategy.run(tf.function(lambda: tf.ones([]), autograph=False)), axis=None
+    )
 
 
 def _summarize(progress: Progress, spec: TrainSpec) -> dict[str, Any]:
@@ -105,7 +111,8 @@ def _summarize(progress: Progress, spec: TrainSpec) -> dict[str, Any]:
     exported = next(entry for entry in progress.history if entry["step"] == step)
     # Only the exported weights' confusion matrix is worth its room.
     history = [
-        entry | {"valid": {k: v for k, v in entry.get("valid", {}).items() if not isinstance(v, list)}}
+        entry
+        | {"valid": {k: v for k, v in entry.get("valid", {}).items() if not isinstance(v, list)}}
         for entry in progress.history
     ]
     return {

@@ -47,11 +47,15 @@ class Start:
         self._check_fit(checkpoint, settings, dataset)
         self.config = dict(config)
         if self.family.has_segments:
-            self.config["type_vocab_size"] = max(settings["type_vocab_size"], len(dataset.spec["text"]))
+            self.config["type_vocab_size"] = max(
+                settings["type_vocab_size"], len(dataset.spec["text"])
+            )
         self.arrays = _read(path, self.family)
         self._match_head(config, dataset, may_be_new=spec.epochs > 0 or bool(spec.max_steps))
 
-    def _check_fit(self, checkpoint: Checkpoint, settings: Mapping[str, Any], dataset: Dataset) -> None:
+    def _check_fit(
+        self, checkpoint: Checkpoint, settings: Mapping[str, Any], dataset: Dataset
+    ) -> None:
         pieces = dataset.tokenizer.pieces
         if any(map(checkpoint.path, tokenizers.VOCABULARY_FILES)):
             fits = tokenizers.read_checkpoint(checkpoint)[0] == pieces
@@ -102,7 +106,9 @@ class Start:
                 array = array[np.minimum(np.arange(weight.shape[0]), len(array) - 1)]
             if array.size != np.prod(weight.shape):
                 raise InputError(f"The weight {name} of {self.name} does not fit its config.json.")
-            weight.assign((array.T if _is_kernel(name) else array).reshape(weight.shape).astype("f4"))
+            weight.assign(
+                (array.T if _is_kernel(name) else array).reshape(weight.shape).astype("f4")
+            )
         return encoder
 
 
@@ -140,7 +146,9 @@ def _read(path: str, family: Family) -> dict[str, np.ndarray]:
     except (safetensors.SafetensorError, KeyError) as error:
         raise InputError(f"{path} cannot be read ({error}). Fetch or save it again.") from error
     return {
-        key.removeprefix(family.prefix + ".").replace(".gamma", ".weight").replace(".beta", ".bias"): array
+        key.removeprefix(family.prefix + ".")
+        .replace(".gamma", ".weight")
+        .replace(".beta", ".bias"): array
         for key, array in arrays.items()
     }
 
@@ -158,4 +166,6 @@ def _initial(name: str, shape: tuple[int, ...], seed: int) -> np.ndarray:
     """As BERT starts a weight. It depends on the seed alone, so all workers start alike."""
     if name.endswith("bias") or "LayerNorm" in name:
         return np.full(shape, name.endswith("weight"), np.float32)
-    return np.random.default_rng([seed, zlib.crc32(name.encode())]).normal(0, 0.02, shape).astype("f4")
+    return (
+        np.random.default_rng([seed, zlib.crc32(name.encode())]).normal(0, 0.02, shape).astype("f4")
+    )

@@ -1,0 +1,97 @@
+"""Training and `predict` on MiniLM-L6 beside transformers, in float32 at batch size 32. Prints tables."""
+
+import argparse
+import json
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+import measure
+import pairs
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+CHECKPOINT = "sentence-transformers/all-MiniLM-L6-v2"
+TOKENMILL = [sys.executable, "-m", "tokenmill"]
+# Five times the default, so that one epoch gets far enough for accuracies to be compared.
+LEARNING_RATE = 1e-4
+API = "import sys, tokenmill; print(sum(1 for _ in tokenmill.predict(*sys.argv[1:])))"
+
+
+def train_ours(work: Path, epochs: float, seed: int) -> tuple[float, float, float]:
+    options = ["--epochs", epochs, "--seed", seed, "--learning-rate", LEARNING_RATE, "--overwrite"]
+    run = measure.run(*TOKENMILL, "train", work / "data", "--output", work / "model", *options)
+    steps = (
+        EventAccumulator(str(work / "model/logs"), {"tensors": 0}).Reload().Tensors("train/loss")
+    )
+    # The first step builds the graph; the whole process's time has that.
+    seconds = (steps[-1].wall_time - steps[0].wall_time) * len(steps) / (len(steps) - 1)
+    last = json.loads((work / "model/metrics.json").read_text())["history"][-1]
+    return len(pairs.mrpc("train")) * epochs / seconds, run.seconds, last["valid"]["accuracy"]
+
+
+def train_theirs(work: Path, epochs: float, seed: int, batching: str) -> tuple[float, float, float]:
+    script = measure.PEERS / "transformers_trainer.py"
+    run = measure.run(
+        sys.executable, script, CHECKPOINT, work / "theirs", batching, epochs, LEARNING_RATE, seed
+    )
+    result = json.loads(run.output.splitlines()[-1])
+    return result["examples_per_second"], run.seconds, result["accuracy"]
+
+
+def compare_training(work: Path, epochs: float, seeds: int) -> None:
+    measure.row("", "examples/s", "whole process, s", "accuracy by seed", "mean")
+    measure.row(*["---"] * 5)
+    for name, train in {
+        "tokenmill": lambda seed: train_ours(work, epochs, seed),
+        "Trainer, padded per batch": lambda seed: train_theirs(work, epochs, seed, "random"),
+        "Trainer, grouped by length": lambda seed: train_theirs(
+            work, epochs, seed, "group_by_length"
+        ),
+    }.items():
+        speeds, seconds, accuracies = zip(*map(train, range(1, seeds + 1)), strict=True)
+        each = ", ".join(f"{100 * accuracy:.1f}" for accuracy in accuracies)
+        means = [f"{statistics.mean(figures):.1f}" for figures in (speeds, seconds)]
+        measure.row(name, *means, each, f"{100 * statistics.mean(accuracies):.1f}")
+
+
+def compare_prediction(work: Path, rows: int) -> None:
+    measure.row(
+        f"{rows:,} rows", "tokenmill, s", "Python API, s", "pipeline, s", "tokenmill's peak GB"
+    )
+    measure.row(*["---"] * 5)
+    model, script = work / "model", measure.PEERS / "transformers_pipeline.py"
+    for name, source in {
+        "MRPC pairs": pairs.write_mrpc(work / "long.tsv", rows),
+        "pairs of BANKING77 queries": pairs.write_queries(work / "short.tsv", rows),
+    }.items():
+        ours = measure.run(*TOKENMILL, "predict", model, source)
+        api = measure.run(sys.executable, "-c", API, model, source)
+        theirs = measure.run(sys.executable, script, model / "huggingface", source)
+        assert ours.output.count("\n") == int(api.output) == theirs.output.count("\n") == rows
+        measure.row(
+            name, *(f"{run.seconds:.1f}" for run in (ours, api, theirs)), f"{ours.peak_gb:.2f}"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--epochs", type=float, default=1)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--rows", type=int, default=10_000)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        train, valid = (
+            pairs.write_mrpc(work / "train.tsv"),
+            pairs.write_mrpc(work / "dev.tsv", split="dev"),
+        )
+        options = ["--tokenizer", CHECKPOINT, "--output", work / "data"]
+        measure.run(*TOKENMILL, "preprocess", train, "--valid", valid, *options)
+        compare_training(work, arguments.epochs, arguments.seeds)
+        print()
+        compare_prediction(work, arguments.rows)
+
+
+if __name__ == "__main__":
+    main()
