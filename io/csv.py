@@ -32,7 +32,8 @@ class Reader(LineReader):
         self.separator, self.columns = header.separator.encode(), header.columns
         self.lines_above_data = header.lines
         self.data_start += sum(len(line) + 1 for line in lines[: header.lines])
-        self.header_is_quoted = bool(header.lines) and lines[header.lines - 1].startswith(b'"')
+        self.header = lines[header.lines - 1].rstrip(b"\r") if header.lines else b""
+        self.header_is_quoted = self.header.startswith(b'"')
         # Only between tabs are quotes in doubt.
         is_tabbed = self.separator == b"\t"
         self.is_judged = self.spec.quoting != "auto" or not is_tabbed
@@ -130,9 +131,14 @@ class Reader(LineReader):
         return starts, block
 
     def read(self, span: range, columns: Sequence[str]) -> Iterator[Rows]:
-        separator = re.escape(self.separator)
+        # Rows of only separators hold no example, nor does the header of a file that was appended.
+        header = re.escape(self.header) if len(self.columns) > 1 else b""
+        no_row = rb'\A(?:(?:[\s%s]|"")*|(?:\xef\xbb\xbf)?%s\s*)\z' % (
+            re.escape(self.separator),
+            header,
+        )
         for block in self._blocks(span):
-            block.drop(_matches(block.records, rb'\A(?:[\s%s]|"")*\z' % separator))
+            block.drop(_matches(block.records, no_row))
             try:
                 table = self._parse(block.records, columns)
             except pa.ArrowInvalid:

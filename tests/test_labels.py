@@ -18,8 +18,10 @@ def test_order(counts, names):
 
 
 def test_cleaning_undoes_only_what_saving_did():
-    cleaned = map(labels.clean, [" pos ", "1.0", "-2.00", "007", "1.50", "v1.0"])
-    assert list(cleaned) == ["pos", "1", "-2", "007", "1.50", "v1.0"]
+    cleaned = map(
+        labels.clean, [" pos ", "1.0", "-2.00", "007", "1.50", "v1.0", "e\u0301", "1,000"]
+    )
+    assert list(cleaned) == ["pos", "1", "-2", "007", "1.50", "v1.0", "é", "1,000"]
 
 
 def test_a_label_in_its_own_case_comes_first():

@@ -58,6 +58,7 @@ SAVED_FORMS = {
     "cr_cr_lf.csv": CLEAN.replace("\n", "\r\r\n"),
     "unended.csv": CLEAN.rstrip(),
     "blank_rows.csv": "\n" + CLEAN.replace("007", "\n,\n \n007") + "\n\n",
+    "appended.csv": CLEAN.replace("007", "\ufefftext,label\r\n007"),
     "title.csv": "Reviews, March,\n,\n" + CLEAN,
     "header_case.csv": CLEAN.replace("text,label", " Text , LABEL"),
     "semicolons.csv": "sep=;\n" + CLEAN.replace(",1", ";1").replace(",0", ";0").replace(",l", ";l"),

@@ -4,6 +4,7 @@ import collections
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -23,7 +24,8 @@ MAX_LABELS = 50_000
 
 def clean(label: str) -> str:
     """Undoes what spreadsheets and data frames do to a label: " pos " is pos, and 1.0 is 1."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(label.split()))
+    label = " ".join(unicodedata.normalize("NFC", label).split())
+    return re.sub(r"^(-?\d+)(\.0+|,00?)$", r"\1", label)
 
 
 def order(counts: Mapping[str, int]) -> list[str]:
