@@ -1,6 +1,7 @@
 """All that is checked and settled before the pipeline starts."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from tokenmill.spec import SPLITS, PreprocessSpec
 from tokenmill.transforms import features, task, tokenizers
 from tokenmill.transforms.wordpiece import WordPiece
 
+_log = logging.getLogger(__name__)
 # Columns of the spool, beside the user's own.
 SPAN, LINE = "tokenmill:span", "tokenmill:line"
 _FILES_CHECKED_BEFORE_LAUNCH = 50
@@ -90,6 +92,11 @@ def prepare(spec: PreprocessSpec, sources: Mapping[str, Any]) -> tuple[Job, dict
             inputs.match_columns(reader, spec.columns, job.optional_column(split))
     tokenizer = tokenizers.load(spec.tokenizer)
     features.choose_template(spec, tokenizer)
+
+    trained_on = {file.path for file in found["train"]}
+    for split, file in ((s, f) for s in found if s != "train" for f in found[s]):
+        if file.path in trained_on:
+            _log.info("%s is training data too, so scores on %s will flatter.", file.name, split)
 
     output.start()
     for name, data in tokenizer.files().items():

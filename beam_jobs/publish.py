@@ -123,21 +123,19 @@ def _sum_up(
         reject_reasons=rejects.commonest(rejected, origins),
         spec={**job.inputs, **dataclasses.asdict(job.spec)},
     )
-    names = files.walk(job.output.staged())
     if problem := _find_problem(splits, job):
-        reasons = describe_reasons(contents["reject_reasons"])
         folder = job.output.publish_rejects([file.filename for file in rejected])
-        raise InputError(
-            "\n".join([problem, *reasons, *[f"The rows are in {folder}."] * bool(reasons)])
-        )
-    return [name for name in names if not name.endswith(".partial")], contents
+        lines = [problem, *describe_reasons(contents["reject_reasons"])]
+        raise InputError("\n".join([*lines, f"The rows are in {folder}."] if rejected else lines))
+    # A worker that died may have left a partial file, which its retry wrote again.
+    return [n for n in files.walk(job.output.staged()) if not n.endswith(".partial")], contents
 
 
 def _find_problem(splits: dict[str, dict[str, Any]], job: Job) -> str | None:
     for name in job.inputs:
-        own = (
-            [splits[name], splits["valid"]] if name == "train" and job.holds_out else [splits[name]]
-        )
+        own = [splits[name]]
+        if name == "train" and job.holds_out:
+            own.append(splits["valid"])
         rejected = sum(split["rejected"] for split in own)
         rows = rejected + sum(split["examples"] for split in own)
         if rows and rejected / rows > job.spec.max_rejected:

@@ -41,10 +41,9 @@ class Rejects:
         return f"rejects/{self.name}.jsonl"
 
     def stage(self, job: Job, origins: Origins) -> "Rejects":
+        found = json.loads(files.read(job.output.temp("rejects", self.name)))
         with files.create(job.output.staged(self.filename)) as stream:
-            for span, (line, reason, row) in json.loads(
-                files.read(job.output.temp("rejects", self.name))
-            ):
+            for span, (line, reason, row) in found:
                 file, line = locate(span, line, origins)
                 entry = {"file": file, "line": line, "reason": reason, "row": row}
                 text = json.dumps(entry, ensure_ascii=False) + "\n"
@@ -64,13 +63,8 @@ def commonest(rejects: Iterable[Rejects], origins: Origins) -> list[dict[str, ob
     for file in rejects:
         counts.update(file.reasons)
         first |= {reason: min(at, first.get(reason, at)) for reason, at in file.first.items()}
-    return [
-        dict(
-            zip(
-                ("reason", "count", "file", "line"),
-                (reason, counts[reason], *locate(*first[reason], origins)),
-                strict=True,
-            )
-        )
-        for reason in sorted(counts, key=lambda reason: (-counts[reason], reason))[:5]
-    ]
+    entries: list[dict[str, object]] = []
+    for reason in sorted(counts, key=lambda reason: (-counts[reason], reason))[:5]:
+        source, line = locate(*first[reason], origins)
+        entries.append({"reason": reason, "count": counts[reason], "file": source, "line": line})
+    return entries

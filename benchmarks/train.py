@@ -49,7 +49,9 @@ def compare_training(work: Path, epochs: float, seeds: int) -> None:
             work, epochs, seed, "group_by_length"
         ),
     }.items():
-        speeds, seconds, accuracies = zip(*map(train, range(1, seeds + 1)), strict=True)
+        # Accuracy is compared with the ungrouped Trainer's; the grouped one is here for its speed.
+        runs = map(train, range(1, 2 if "grouped" in name else seeds + 1))
+        speeds, seconds, accuracies = zip(*runs, strict=True)
         each = ", ".join(f"{100 * accuracy:.1f}" for accuracy in accuracies)
         means = [f"{statistics.mean(figures):.1f}" for figures in (speeds, seconds)]
         measure.row(name, *means, each, f"{100 * statistics.mean(accuracies):.1f}")
@@ -74,6 +76,18 @@ def compare_prediction(work: Path, rows: int) -> None:
         )
 
 
+def watch_memory(work: Path) -> None:
+    """The same updates on a small and a large dataset, with a model too small to hide the data."""
+    for rows in (20_000, 1_000_000):
+        source, options = pairs.write(work / "pairs.tsv", rows), ["--overwrite", "--output"]
+        valid = ["--valid", work / "dev.tsv", "--tokenizer", "google/bert_uncased_L-2_H-128_A-2"]
+        measure.run(*TOKENMILL, "preprocess", source, *valid, *options, work / "data")
+        run = measure.run(
+            *TOKENMILL, "train", work / "data", "--max-steps", 200, *options, work / "model"
+        )
+        print(f"Training on {rows:,} pairs peaks at {run.peak_gb:.2f} GB")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=float, default=1)
@@ -91,6 +105,8 @@ def main() -> None:
         compare_training(work, arguments.epochs, arguments.seeds)
         print()
         compare_prediction(work, arguments.rows)
+        print()
+        watch_memory(work)
 
 
 if __name__ == "__main__":

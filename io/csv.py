@@ -14,6 +14,7 @@ import pyarrow.csv
 
 from tokenmill.errors import InputError
 from tokenmill.io import dialect, lines
+from tokenmill.io.columns import comparable
 from tokenmill.io.lines import Block, LineReader
 from tokenmill.io.reader import Rows
 
@@ -45,6 +46,11 @@ class Reader(LineReader):
         rows = [row for row in lines[header.lines :][:2] if row]
         if is_tabbed and self.header_is_quoted and rows and all(map(self._has_row_name, rows)):
             self.columns = ["", *self.columns]
+
+    def starts_as_table(self, expected: Sequence[str]) -> bool:
+        """Prose has commas and may have any word in it, but seldom tabs."""
+        names_one = not set(map(comparable, self.columns)).isdisjoint(map(comparable, expected))
+        return b"\t" in self.header or (names_one and self.lines_above_data == 1)
 
     def _has_row_name(self, row: bytes) -> bool:
         return bool(re.match(rb'"\d+"\t', row)) and row.count(b"\t") == len(self.columns)
@@ -132,11 +138,10 @@ class Reader(LineReader):
 
     def read(self, span: range, columns: Sequence[str]) -> Iterator[Rows]:
         # Rows of only separators hold no example, nor does the header of a file that was appended.
-        header = re.escape(self.header) if len(self.columns) > 1 else b""
-        no_row = rb'\A(?:(?:[\s%s]|"")*|(?:\xef\xbb\xbf)?%s\s*)\z' % (
-            re.escape(self.separator),
-            header,
-        )
+        no_row = rb"\A\s*\z"
+        if len(self.columns) > 1:
+            patterns = re.escape(self.separator), re.escape(self.header)
+            no_row = rb'\A(?:(?:[\s%s]|"")*|(?:\xef\xbb\xbf)?%s\s*)\z' % patterns
         for block in self._blocks(span):
             block.drop(_matches(block.records, no_row))
             try:

@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import logging
 import os
 import posixpath
 import re
@@ -12,10 +13,11 @@ import pyarrow as pa
 
 from tokenmill import files
 from tokenmill.errors import InputError
-from tokenmill.io import columns, values
+from tokenmill.io import columns, csv, text, values
 from tokenmill.io.reader import File, Reader, Rows
 from tokenmill.spec import ReadSpec
 
+_log = logging.getLogger(__name__)
 # Also matches names such as train.tfrecord-00000-of-00010.gz and part-0.snappy.parquet.
 _FORMAT_IN_NAME = re.compile(
     r".*[._](?:(?P<csv>csv)|(?P<tsv>tsv|tab|txt)|(?P<jsonl>jsonl?|ndjson)|(?P<parquet>parquet|pq)"
@@ -69,10 +71,13 @@ def open_file(
     if format == "spreadsheet":
         raise InputError(f"{file.name} is a spreadsheet. Save its sheet as CSV, and give that.")
     reader = _reader_of(format)(file, spec, expected)
-    if may_be_plain and not (told or spec.text or spec.no_header) and (not named or ".txt" in name):
-        found = set(map(columns.comparable, reader.columns))
-        if found.isdisjoint(map(columns.comparable, expected)):
-            return _reader_of("text")(file, spec, expected)
+    may_be_plain &= not (told or spec.text or spec.no_header) and (not named or ".txt" in name)
+    if may_be_plain and isinstance(reader, csv.Reader) and not reader.starts_as_table(expected):
+        if len(reader.columns) > 1:
+            _log.info(
+                "%s has no header that names a text column, so each line is a text.", file.name
+            )
+        return text.Reader(file, spec, expected)
     return reader
 
 

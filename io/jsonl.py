@@ -14,8 +14,8 @@ from tokenmill.io import lines, values
 from tokenmill.io.lines import Block, LineReader
 from tokenmill.io.reader import Rows
 
-_ARROW_TYPES = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
-# Numbers stay as they are spelled.
+# Numbers stay as they are spelled. Arrow would respell a fraction, so it is given none.
+_ARROW_TYPES = {int: pa.int64(), bool: pa.bool_()}
 _decode = json.JSONDecoder(parse_int=str, parse_float=str).decode
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import io
+import os
 import select
 import shutil
 import sys
@@ -42,7 +43,7 @@ class _Arriving:
 def _read(size: int) -> bytes:
     """Waits for some bytes, and then takes what follows without a pause."""
     data = bytearray()
-    while len(data) < size and (more := sys.stdin.buffer.raw.read(size - len(data))):  # type: ignore[attr-defined]
+    while len(data) < size and (more := os.read(sys.stdin.fileno(), size - len(data))):
         data += more
         if not select.select([sys.stdin], [], [], _PAUSE_SECONDS)[0]:
             break

@@ -20,10 +20,8 @@ def test_beam_options_may_stand_anywhere(tmp_path, vocab):
         *["--valid", source, "--tokenizer", vocab, "--output", tmp_path / "data"],
     )
     assert done.returncode == 0, done.stderr
-    assert (
-        done.stderr.startswith(f"{vocab} does not state its casing")
-        and done.stderr.count("\n") == 1
-    )
+    casing, overlap = done.stderr.splitlines()
+    assert "does not state its casing" in casing and "is training data too" in overlap
     assert [row["input_word_ids"] for row in records(tmp_path / "data", "valid")] == [
         [2, 5, 3],
         [2, 6, 3],
@@ -32,7 +30,11 @@ def test_beam_options_may_stand_anywhere(tmp_path, vocab):
 
 @pytest.mark.parametrize(
     ("words", "message"),
-    [(["--lable", "y"], 'Did you mean "--label"'), (["--seed", "x"], "--seed")],
+    [
+        (["--lable", "y"], 'Did you mean "--label"'),
+        (["--seed", "x"], "--seed"),
+        (["--valid", "a.csv", "b.csv"], "b.csv follows --valid"),
+    ],
 )
 def test_a_wrong_option_is_the_users_error(words, message):
     done = command("preprocess", "rows.csv", "--tokenizer", "t", "--output", "data", *words)

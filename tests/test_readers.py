@@ -179,6 +179,27 @@ def test_bad_json_lines_are_rejected_alone(tmp_path):
     )
 
 
+def test_json_numbers_keep_their_spelling(tmp_path):
+    path = saved(tmp_path, "rows.jsonl", '{"text": 1e5, "label": 0.50}')
+    assert read(path)[0] == [("1e5", "0.50")]
+
+
+def test_an_empty_text_in_a_lone_column_is_a_row(tmp_path):
+    path = saved(tmp_path, "rows.csv", 'text\na\n""\n\nb\n')
+    assert read(path, ["text"]) == ([("a",), ("b",)], [2, 5], [(3, 'empty text in "text"')])
+
+
+@pytest.mark.parametrize(
+    ("data", "texts"),
+    [("Hi, you\r\nmy, text, here\n", ["Hi, you", "my, text, here"]), ("id,text\n1,Hi\n", ["Hi"])],
+)
+def test_plain_lines_are_told_from_a_table(tmp_path, data, texts):
+    (file,) = inputs.list_files(saved(tmp_path, "rows.txt", data))
+    reader = inputs.open_file(file, ReadSpec(), ["text"], may_be_plain=True)
+    batches = inputs.read_columns(reader, reader.spans(1 << 20)[0], ["text"])
+    assert [text.decode() for rows in batches for text in rows.table["text"].to_pylist()] == texts
+
+
 def test_parquet_is_split_by_row_group(tmp_path):
     texts = pa.array([f"row {n}" for n in range(500)], pa.large_string())
     table = pa.table({"label": pa.array(["x", "y"] * 250).dictionary_encode(), "text": texts})

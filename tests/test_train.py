@@ -132,6 +132,7 @@ def test_what_does_not_fit_is_refused(tmp_path, dataset):
     refuses("Choose one of: accuracy", best_metric="pearson")
     refuses("no finished dataset", data=tmp_path)
     refuses("not a tokenmill model", output=tmp_path)
+    refuses("holds the --model", model=tmp_path / "a", output=tmp_path / "a", overwrite=True)
     damaged = shutil.copytree(dataset, tmp_path / "damaged")
     (damaged / "train-00001-of-00003").write_bytes(b"")
     refuses("train-00001-of-00003 is missing or damaged", data=damaged)

@@ -101,6 +101,7 @@ def preprocess(
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # Each core already has its own batch.
     with console.quiet(verbose):
         train, beam_options = _split_beam_options(train, context)
+    _refuse_spilled_globs(sys.argv, train)
     manifest = api.preprocess(
         train, valid=valid, test=test, verbose=verbose, beam_options=beam_options, **options
     )
@@ -139,6 +140,16 @@ def predict(
     source = "-" if not input or input == ["-"] else Paths(input)
     for result in api.predict(model, source, verbose=verbose, **options):
         print(json.dumps(result, ensure_ascii=False), flush=source == "-")
+
+
+def _refuse_spilled_globs(words: list[str], train: list[str]) -> None:
+    """The shell makes `--valid dev*` into `--valid dev1 dev2`, which would train on dev2."""
+    for name, value, following in zip(words, words[1:], words[2:], strict=False):
+        if name in ("--valid", "--test") and following in train and len(train) > 1:
+            raise InputError(
+                f"{following} follows {name} {value}, but would be read as training data. Quote "
+                f"the glob, repeat {name} for each file, or put the training files first."
+            )
 
 
 def _split_beam_options(words: list[str], context: typer.Context) -> tuple[list[str], list[str]]:

@@ -6,6 +6,8 @@ from typing import Any
 
 from tokenmill.errors import InputError, listed
 
+WEIGHTS_FILE = "model.safetensors"
+
 
 @dataclasses.dataclass(frozen=True)
 class Family:
@@ -85,3 +87,8 @@ def family_of(config: Mapping[str, Any], name: str) -> Family:
         if settings[setting] not in known:
             raise InputError(f"{name} has {setting} {settings[setting]}, which tokenmill lacks.")
     return FAMILIES[kind]
+
+
+def is_kernel(name: str) -> bool:
+    """Whether a weight is a dense layer's matrix, which PyTorch stores transposed."""
+    return name.endswith("weight") and "LayerNorm" not in name and "embeddings" not in name

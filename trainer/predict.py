@@ -1,5 +1,6 @@
 """`tokenmill predict`: one result for each input row, in order, through the served graph."""
 
+import heapq
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 from tokenmill import files
 from tokenmill.errors import InputError
 from tokenmill.io import check, columns, inputs, pipe, tensors, values
-from tokenmill.io.reader import Reader, Rows
+from tokenmill.io.reader import Reader, Reject, Rows
 from tokenmill.spec import PredictSpec
 from tokenmill.trainer.model import Model
 
@@ -86,17 +87,15 @@ def _predict_file(
     (whole,) = reader.spans(1 << 62)
     for rows in inputs.read_columns(reader, whole, list(dict.fromkeys([*texts, *keep]))):
         check.check_text(rows, texts)
-        errors = sorted(rows.rejects, key=lambda reject: reject.line, reverse=True)
-        results = _predict_rows(model, rows, texts, keep, batch_size)
-        for line, result in itertools.chain(
-            zip(rows.lines, results, strict=True), [(np.inf, None)]
-        ):
-            while errors and errors[-1].line < line:
-                at, reason, row = errors.pop()
-                carried = {name: row[name] for name in keep} if isinstance(row, dict) else {}
-                yield _with(carried, {"error": reason, "file": reader.file.name, "line": at})
-            if result is not None:
-                yield result
+        results = zip(rows.lines, _predict_rows(model, rows, texts, keep, batch_size), strict=True)
+        errors = {r.line: _error(r, reader.file.name, keep) for r in rows.rejects}
+        for _, result in heapq.merge(results, sorted(errors.items())):
+            yield result
+
+
+def _error(reject: Reject, source: str, keep: list[str]) -> dict[str, Any]:
+    carried = {name: reject.row[name] for name in keep} if isinstance(reject.row, dict) else {}
+    return _with(carried, {"error": reject.reason, "file": source, "line": reject.line})
 
 
 def _predict_rows(

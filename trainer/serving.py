@@ -1,5 +1,7 @@
 """saved_model/: the transform graph and the model as one SavedModel."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 import tensorflow_transform as tft
 
@@ -16,7 +18,7 @@ def save(encoder: Encoder, dataset: Dataset, folder: str) -> None:
     module.graph = tft.TFTransformOutput(dataset.folder).transform_features_layer()
     module.weights = [weight.value for weight in encoder.weights.values()]
 
-    def function(*specs: tf.TensorSpec):  # type: ignore[no-untyped-def]
+    def function(*specs: tf.TensorSpec) -> Callable:
         return tf.function(input_signature=specs, autograph=False)
 
     def strings(name: str) -> tf.TensorSpec:
@@ -26,7 +28,7 @@ def save(encoder: Encoder, dataset: Dataset, folder: str) -> None:
     def logits(*sequences: tf.Tensor) -> tf.Tensor:
         return encoder.logits(pack(dict(zip(features.SEQUENCES, sequences, strict=True)), groups=1))
 
-    @function(*map(strings, text_inputs(len(columns))))
+    @function(*map(strings, _text_inputs(len(columns))))
     def serve_text(*texts: tf.Tensor) -> dict[str, tf.Tensor]:
         batch = pad_batch(module.graph(dict(zip(columns, texts, strict=True))), pad_id)
         return dataset.task.serve(logits(*map(batch.get, features.SEQUENCES)), dataset.labels)
@@ -45,6 +47,6 @@ def save(encoder: Encoder, dataset: Dataset, folder: str) -> None:
     )
 
 
-def text_inputs(count: int) -> list[str]:
+def _text_inputs(count: int) -> list[str]:
     """The inputs of `serve_text`. A column's own name need not be a legal name for a tensor."""
     return ["text", *(f"text_{number}" for number in range(2, count + 1))]

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tokenmill import files
 from tokenmill.checkpoint import lasting_name
 from tokenmill.errors import InputError, listed
 from tokenmill.spec import TrainSpec
-from tokenmill.trainer import devices, serving, weights
+from tokenmill.trainer import devices, huggingface, serving, weights
 from tokenmill.trainer.dataset import Dataset
 from tokenmill.trainer.loop import Loop, total_steps
 from tokenmill.trainer.output import Output
@@ -56,7 +57,7 @@ def train(data: str, spec: TrainSpec) -> dict[str, Any]:
     if is_chief:
         state.load_best(progress)
         serving.save(encoder, dataset, output.path("saved_model"))
-        weights.save(encoder, dataset, output.path("huggingface"))
+        huggingface.save(encoder, dataset, output.path("huggingface"))
         output.finish(
             metrics,
             task=dataset.manifest["task"],
@@ -74,6 +75,9 @@ def _settle(spec: TrainSpec, dataset: Dataset) -> TrainSpec:
     """Fills in the defaults that depend on the dataset, and refuses options that do not fit it."""
     for split in {"train", "valid"}.intersection(dataset.manifest["splits"]):
         dataset.shards(split)
+    model = lasting_name(spec.model or dataset.manifest["checkpoint"])
+    if f"{model}/".startswith(f"{files.absolute(spec.output)}/"):
+        raise InputError(f"--output {spec.output} holds the --model. Give another folder.")
     known = dataset.task.METRICS
     if spec.best_metric and spec.best_metric not in known:
         raise InputError(f'--best-metric is "{spec.best_metric}". Choose one of: {listed(known)}.')
@@ -81,7 +85,7 @@ def _settle(spec: TrainSpec, dataset: Dataset) -> TrainSpec:
         raise InputError(f"--early-stopping needs a validation split, and {dataset.name} has none.")
     return dataclasses.replace(
         spec,
-        model=lasting_name(spec.model or dataset.manifest["checkpoint"]),
+        model=model,
         best_metric=spec.best_metric or next(iter(known)),
     )
 

@@ -1,6 +1,5 @@
-"""Weights between an Encoder and a Hugging Face checkpoint, in both directions."""
+"""The weights that training starts from: a checkpoint's, matched to the dataset."""
 
-import json
 import logging
 import zlib
 from collections.abc import Mapping
@@ -15,11 +14,10 @@ from tokenmill.errors import InputError, listed
 from tokenmill.spec import TrainSpec
 from tokenmill.trainer.dataset import Dataset
 from tokenmill.trainer.encoder import Encoder
-from tokenmill.trainer.families import Family, family_of
+from tokenmill.trainer.families import WEIGHTS_FILE, Family, family_of, is_kernel
 from tokenmill.transforms import tokenizers
 
 _log = logging.getLogger(__name__)
-_WEIGHTS = "model.safetensors"
 _SEGMENTS = "embeddings.token_type_embeddings.weight"
 _HEAD = ("classifier.weight", "classifier.bias")
 _POOLER = ("pooler.dense.weight", "pooler.dense.bias")
@@ -34,11 +32,11 @@ class Start:
             name = exported
         elif files.exists(name) and not files.is_folder(name):
             raise InputError(f"{name} is not a model. Pass --model with a name or a folder.")
-        checkpoint = Checkpoint(name, [*tokenizers.FILES, _WEIGHTS])
-        config, path = checkpoint.settings("config.json"), checkpoint.path(_WEIGHTS)
+        checkpoint = Checkpoint(name, [*tokenizers.FILES, WEIGHTS_FILE])
+        config, path = checkpoint.settings("config.json"), checkpoint.path(WEIGHTS_FILE)
         if not config or not path:
             raise InputError(
-                f"{name} lacks config.json or {_WEIGHTS}. Pass --model with a checkpoint that has "
+                f"{name} lacks config.json or {WEIGHTS_FILE}. Pass --model with a checkpoint that has "
                 "both; transformers' save_pretrained writes them from older formats."
             )
         self.family, self.seed = family_of(config, name), spec.seed
@@ -107,37 +105,9 @@ class Start:
             if array.size != np.prod(weight.shape):
                 raise InputError(f"The weight {name} of {self.name} does not fit its config.json.")
             weight.assign(
-                (array.T if _is_kernel(name) else array).reshape(weight.shape).astype("f4")
+                (array.T if is_kernel(name) else array).reshape(weight.shape).astype("f4")
             )
         return encoder
-
-
-def save(encoder: Encoder, dataset: Dataset, folder: str) -> None:
-    """Writes a folder for AutoModelForSequenceClassification and AutoTokenizer."""
-    arrays = {}
-    for name, weight in encoder.weights.items():
-        array = weight.numpy()
-        if _is_kernel(name):
-            outputs = np.prod(encoder.weights[name.removesuffix("weight") + "bias"].shape)
-            array = array.reshape(-1, outputs).T
-        array = array.ravel() if name.endswith("bias") else array
-        arrays[encoder.family.weight_name(name)] = np.ascontiguousarray(array)
-    files.write(files.join(folder, _WEIGHTS), safetensors.numpy.save(arrays, {"format": "pt"}))
-    stale = ("_name_or_path", "num_labels", "_num_labels", "torch_dtype", "tokenizer_class")
-    config = {key: value for key, value in encoder.config.items() if key not in stale} | {
-        "model_type": encoder.config.get("model_type", "bert"),
-        "architectures": [f"{encoder.family.architecture}ForSequenceClassification"],
-        "dtype": "float32",
-        **dataset.task.head_config(dataset.labels),
-    }
-    files.write_json(files.join(folder, "config.json"), config)
-    for name, data in dataset.tokenizer.files().items():
-        if name == "tokenizer_config.json":
-            settings = json.loads(data) | {"model_max_length": dataset.spec["max_length"]}
-            if not encoder.family.has_segments:
-                settings["model_input_names"] = ["input_ids", "attention_mask"]
-            data = json.dumps(settings, indent=2).encode()
-        files.write(files.join(folder, name), data)
 
 
 def _read(path: str, family: Family) -> dict[str, np.ndarray]:
@@ -156,10 +126,6 @@ def _read(path: str, family: Family) -> dict[str, np.ndarray]:
 def _key(family: Family, name: str) -> str:
     """Checkpoints without a head leave the family's prefix out, so we look weights up without."""
     return family.weight_name(name).removeprefix(family.prefix + ".")
-
-
-def _is_kernel(name: str) -> bool:
-    return name.endswith("weight") and "LayerNorm" not in name and "embeddings" not in name
 
 
 def _initial(name: str, shape: tuple[int, ...], seed: int) -> np.ndarray:

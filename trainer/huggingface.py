@@ -1,0 +1,38 @@
+"""huggingface/: the trained weights and the tokenizer, as transformers loads them."""
+
+import json
+
+import numpy as np
+import safetensors.numpy
+
+from tokenmill import files
+from tokenmill.trainer.dataset import Dataset
+from tokenmill.trainer.encoder import Encoder
+from tokenmill.trainer.families import WEIGHTS_FILE, is_kernel
+
+
+def save(encoder: Encoder, dataset: Dataset, folder: str) -> None:
+    arrays = {}
+    for name, weight in encoder.weights.items():
+        array = weight.numpy()
+        if is_kernel(name):
+            outputs = np.prod(encoder.weights[name.removesuffix("weight") + "bias"].shape)
+            array = array.reshape(-1, outputs).T
+        array = array.ravel() if name.endswith("bias") else array
+        arrays[encoder.family.weight_name(name)] = np.ascontiguousarray(array)
+    files.write(files.join(folder, WEIGHTS_FILE), safetensors.numpy.save(arrays, {"format": "pt"}))
+    stale = ("_name_or_path", "num_labels", "_num_labels", "torch_dtype", "tokenizer_class")
+    config = {key: value for key, value in encoder.config.items() if key not in stale} | {
+        "model_type": encoder.config.get("model_type", "bert"),
+        "architectures": [f"{encoder.family.architecture}ForSequenceClassification"],
+        "dtype": "float32",
+        **dataset.task.head_config(dataset.labels),
+    }
+    files.write_json(files.join(folder, "config.json"), config)
+    for name, data in dataset.tokenizer.files().items():
+        if name == "tokenizer_config.json":
+            settings = json.loads(data) | {"model_max_length": dataset.spec["max_length"]}
+            if not encoder.family.has_segments:
+                settings["model_input_names"] = ["input_ids", "attention_mask"]
+            data = json.dumps(settings, indent=2).encode()
+        files.write(files.join(folder, name), data)
