@@ -95,7 +95,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, dataset):
         "checkpoint_steps": 3,
         "best_metric": "loss",
     }
-    metrics = tokenmill.train(dataset, output=tmp_path / "unbroken", **options)
+    finish(start(dataset, tmp_path / "unbroken", options))
     output = tmp_path / "broken"
     # Once in the second epoch, and once while the model is exported.
     for sign in ("checkpoints/ckpt-2[0-9].index", "saved_model"):
@@ -107,4 +107,4 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, dataset):
         assert not (output / "manifest.json").exists()
     assert "Resuming after step 78" in finish(start(dataset, output, options))[0]
     assert distance(exported_weights(output), exported_weights(tmp_path / "unbroken")) == 0
-    assert json.loads((output / "metrics.json").read_text()) == metrics
+    assert (output / "metrics.json").read_text() == (tmp_path / "unbroken/metrics.json").read_text()
