@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import tensorflow as tf
 import torch
 import transformers
 from checkpoints import distance, exported_weights, reference_logits, reviews, save_checkpoint
@@ -10,6 +11,10 @@ from samples import PIECES, records
 from scipy import stats
 
 import tokenmill
+from tokenmill.spec import TrainSpec
+from tokenmill.trainer import classify, weights
+from tokenmill.trainer.dataset import Dataset
+from tokenmill.trainer.steps import Steps
 
 
 @pytest.mark.parametrize(("accumulate", "class_weights"), [(1, "none"), (3, "balanced")])
@@ -80,6 +85,18 @@ def test_it_learns_and_exports_the_best_weights(tmp_path, dataset, precision):
     assert list((tmp_path / "logs").glob("events.*"))
 
 
+def test_dropout_differs_by_step_and_by_share(dataset, checkpoint):
+    data, strategy = Dataset(dataset), tf.distribute.get_strategy()
+    spec = TrainSpec(output="", model=checkpoint, accumulate=2)
+    steps = Steps(strategy, weights.Start(spec, data).build(), data.task, spec, 9, None)
+    row = next(iter(data.batches(data.records("train"), 1)))
+    twice = {name: tf.concat([value, value], 0) for name, value in row.items()}
+    # At a rate of zero only the masks can move the loss. Of `twice`, each share takes one row.
+    first, again, later = (float(steps.train(row, step, 0.0)) for step in (0, 0, 1))
+    assert first == again != later
+    assert float(steps.train(twice, 0, 0.0)) != pytest.approx(first)
+
+
 def test_an_earlier_step_is_exported_when_it_is_the_best(tmp_path, dataset):
     options = {
         "batch_size": 4,
@@ -112,8 +129,6 @@ def test_a_head_is_kept_by_label_name(tmp_path, dataset, kind):
 
 
 def test_integer_labels_match_a_head_by_id():
-    from tokenmill.trainer import classify
-
     assert classify.match_head(["0", "1"], ["NEGATIVE", "POSITIVE"]) == [0, 1]
     assert classify.match_head(["0", "1"], ["1", "0"]) == [1, 0]
     assert classify.match_head(["1", "2"], ["NEGATIVE", "POSITIVE"]) is None

@@ -75,8 +75,8 @@ class Steps:
         if self._class_weights is not None:
             weights = tf.gather(self._class_weights.astype(np.float32), targets)
         # Dropout depends on the seed, step and share alone: it has no state to save or to share.
-        key = tf.random.fold_in(tf.constant([self._spec.seed, 0], tf.int64), step)
-        seed = tf.stack([tf.bitcast(key[0], tf.int32)[0], share * _DRAWS_PER_PASS])
+        key = tf.random.stateless_uniform([], [self._spec.seed, step], None, None, tf.int32)
+        seed = tf.stack([key, share * _DRAWS_PER_PASS])
         packed = pack(_take(batch, rows), self._groups)
         with tf.GradientTape() as tape:
             logits = self._encoder.logits(packed, self._dtype, seed, self._spec.dropout)
