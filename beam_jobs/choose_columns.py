@@ -27,14 +27,16 @@ def choose_columns(spec: PreprocessSpec, readers: Mapping[str, list[Reader]]) ->
         text = text or columns.obvious(texts, first.columns, first.file.name, "text")
         found = [name for name in labels if inputs.has_columns(first, _label_columns(spec, name))]
         if not label and len(found) != 1:
-            raise columns.unnamed("label", first.columns, first.file.name)
+            raise columns.unnamed(own.LABEL_OPTION, first.columns, first.file.name)
         label = label or found[0]
     every = [reader for opened in readers.values() for reader in opened]
     if all(readers.values()) and all(inputs.has_columns(r, own.OBVIOUS_KEEP) for r in every):
         keep = tuple(dict.fromkeys([*own.OBVIOUS_KEEP, *keep]))
     spec = dataclasses.replace(spec, text=text or texts[0], label=label or labels[0], keep=keep)
     if columns.comparable(spec.label) in map(columns.comparable, spec.text):
-        raise InputError(f'"{spec.label}" is both a text and the label. Check --text and --label.')
+        raise InputError(
+            f'"{spec.label}" is both a text and the {own.LABEL_OPTION}. Check --text and --{own.LABEL_OPTION}.'
+        )
     for name in {*features.SEQUENCES, features.TOKENS_CUT, *own.FEATURES}.intersection(keep):
         raise InputError(f'--keep "{name}" would replace the feature of that name. Rename it.')
     return spec

@@ -11,6 +11,7 @@ import apache_beam as beam
 import pyarrow as pa
 
 from tokenmill import files
+from tokenmill.beam_jobs import targets
 from tokenmill.beam_jobs.choose_columns import choose_columns, expected_columns
 from tokenmill.beam_jobs.job import FILES_CHECKED_BEFORE_LAUNCH, Job
 from tokenmill.beam_jobs.output import Output
@@ -111,7 +112,8 @@ def prepare(
         for split in SPLITS
         if (source := sources.get(split)) is not None
     }
-    every_file = [file for split_files in found.values() for file in split_files]
+    spec, found, target_files = targets.attach(spec, found)
+    every_file = [file for split_files in (*found.values(), target_files) for file in split_files]
     output = Output.claim(
         spec.output, spec.overwrite, [file.path for file in every_file], "dataset"
     )

@@ -30,7 +30,7 @@ class BuildGraph(beam.PTransform):
 
     def expand(self, spooled: beam.PCollection) -> beam.PCollection:
         job = self._job
-        names = [*job.task.analyzed_columns, *(job.spec.text if job.learner else ())]
+        names = [*job.task.analyzed_columns, *(job.task.text_columns if job.learner else ())]
         names = list(dict.fromkeys(names))
         batches = (
             spooled

@@ -66,7 +66,7 @@ def evaluate(model: Any, data: Any, *, verbose: bool = False, **options: Any) ->
     spec = build(EvaluateSpec, options)
     with console.quiet(verbose):
         module = console.import_quietly("tokenmill.trainer.evaluate", verbose)
-        return module.evaluate(model, data, spec.split, spec.batch_size)
+        return module.evaluate(model, data, spec)
 
 
 def predict(

@@ -36,6 +36,7 @@ Verbose = Annotated[bool, typer.Option("--verbose", help="Show the libraries' lo
 Data = Annotated[str, typer.Argument(metavar="DATA", help="The output of `preprocess`.")]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="The output of `train`.")]
 Command = Callable[..., None]
+_TARGETS = ("--target", "--valid-target", "--test-target")
 _CORPUS_HELP = "Files, globs or folders: tables, or plain text with a text to a line."
 
 
@@ -208,7 +209,7 @@ def _prepare_job(
 def _refuse_spilled_globs(words: list[str], train: list[str]) -> None:
     """The shell makes `--valid dev*` into `--valid dev1 dev2`, which would train on dev2."""
     for name, value, following in zip(words, words[1:], words[2:], strict=False):
-        if name in ("--valid", "--test") and following in train and len(train) > 1:
+        if name in ("--valid", "--test", *_TARGETS) and following in train and len(train) > 1:
             raise InputError(
                 f"{following} follows {name} {value}, but would be read as training data. Quote "
                 f"the glob, repeat {name} for each file, or put the training files first."

@@ -3,17 +3,20 @@
 import codecs
 import dataclasses
 import io
+import os
 from typing import Any
 
 from tokenmill.errors import InputError
 from tokenmill.options import option
 
 # Each task is the module of that name in `transforms` and in `trainer`, each format one in `io`.
-TASKS = ("classify", "regress", "tag", "qa")
+TASKS = ("classify", "regress", "tag", "qa", "seq2seq")
 FORMATS = ("csv", "tsv", "jsonl", "parquet", "tfrecord", "text", "conll", "squad")
 VOCABULARY_KINDS = ("word", "char", "wordpiece", "unigram", "bpe")
 SPLITS = ("train", "valid", "test")
 N_BEST = 20
+MOST_BEAMS = 64
+MOST_NEW_TOKENS = 4096
 _MOST_ENTRIES = 1_000_000
 _TOKENIZER_HELP = (
     "A Hugging Face name, a checkpoint folder, a vocab.txt, a SentencePiece .model or the output "
@@ -30,6 +33,7 @@ class ReadSpec:
     )
     format: str | None = option(None, "The format, if the file names do not say.", choices=FORMATS)
     encoding: str = option("utf-8", "The encoding of text files.")
+    sheet: str | None = option(None, "Which sheet of a workbook to read.", metavar="NAME")
     no_header: bool = option(False, "The first line is data; the columns are then 0, 1, 2, ...")
     quoting: str = option(
         "auto",
@@ -152,6 +156,18 @@ class PreprocessSpec(RowSpec, LearnSpec):
         "Fixes the label ids: a JSON list of names, or an object of name to id.",
         metavar="FILE.json",
     )
+    target: tuple[str, ...] = option(
+        (),
+        "For seq2seq, the target column; or a file with a line for each line of the input, repeated"
+        " for each input file.",
+        metavar="COLUMN_OR_FILE",
+    )
+    valid_target: tuple[str, ...] = option((), "The targets of --valid.", metavar="FILE")
+    test_target: tuple[str, ...] = option((), "The targets of --test, if any.", metavar="FILE")
+    prefix: str = option("", "For seq2seq, text to put before each source, in serving too.")
+    max_target_length: int = option(
+        None, "For seq2seq, the most ids in a target: by default --max-length.", least=1, most=65536
+    )
     valid_fraction: float = option(
         0.1, "The share held out for validation, without --valid.", least=0, most=0.99
     )
@@ -170,6 +186,9 @@ class PreprocessSpec(RowSpec, LearnSpec):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.tokenizer, self.label = str(self.tokenizer), str(self.label)
+        self.target, self.valid_target, self.test_target = map(
+            _names, (self.target, self.valid_target, self.test_target)
+        )
         if bool(self.tokenizer) == bool(self.learn_vocab):
             raise InputError("Give either --tokenizer, to use one, or --learn-vocab, to learn one.")
         if self.tokenizer and (self.reserved or self.min_count > 1):
@@ -179,7 +198,50 @@ class PreprocessSpec(RowSpec, LearnSpec):
 
 
 @dataclasses.dataclass(kw_only=True)
-class TrainSpec:
+class DecodeSpec:
+    """How a seq2seq model writes. What `train` is given becomes the model's defaults."""
+
+    beams: int | None = option(
+        None,
+        "For seq2seq, how many texts the search keeps: by default 1.",
+        least=1,
+        most=MOST_BEAMS,
+    )
+    per_node_beams: int | None = option(
+        None, "The most ways to go on from one text: by default any.", least=1, most=MOST_BEAMS
+    )
+    max_new_tokens: int | None = option(
+        None,
+        "The most tokens to write, with the end token: by default --max-target-length.",
+        least=1,
+        most=MOST_NEW_TOKENS,
+    )
+    length_penalty: float | None = option(
+        None,
+        "Results rank by log_prob over their length to this power: by default 0.",
+        least=-10,
+        most=10,
+    )
+    top_p: float | None = option(
+        None, "Sample, from the likeliest pieces that make up this share.", least=1e-6, most=1
+    )
+    temperature: float | None = option(
+        None, "Sample: more evenly above 1, less so below. 0 does not sample.", least=0, most=100
+    )
+    allowed_characters: str | None = option(
+        None, "Write only these characters, or those of `alphanumeric`.", metavar="CHARACTERS"
+    )
+    seed: int = option(123, "Seeds sampling.", least=0, most=2**32 - 1)
+
+    @property
+    def decoding(self) -> dict[str, Any]:
+        """The options that were given, but for the seed."""
+        names = (field.name for field in dataclasses.fields(DecodeSpec) if field.name != "seed")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
+@dataclasses.dataclass(kw_only=True)
+class TrainSpec(DecodeSpec):
     """The options of `train`."""
 
     output: str = option(dataclasses.MISSING, "The folder for the model.", metavar="MODEL")
@@ -224,7 +286,9 @@ class TrainSpec:
     )
     eval_steps: int | None = option(None, "Validate this often, in place of each epoch.", least=1)
     best_metric: str = option(
-        "", "What picks the weights to export. By default accuracy, pearson or f1.", metavar="NAME"
+        "",
+        "What picks the weights to export. By default accuracy, pearson, f1 or chrf.",
+        metavar="NAME",
     )
     early_stopping: int | None = option(
         None, "Stop after this many validations without a better score.", least=1
@@ -241,7 +305,7 @@ class TrainSpec:
 
 
 @dataclasses.dataclass(kw_only=True)
-class EvaluateSpec:
+class EvaluateSpec(DecodeSpec):
     """The options of `evaluate`."""
 
     split: str = option("valid", "The split to score.", choices=SPLITS)
@@ -249,14 +313,14 @@ class EvaluateSpec:
 
 
 @dataclasses.dataclass(kw_only=True)
-class PredictSpec(RowSpec):
+class PredictSpec(DecodeSpec, RowSpec):
     """The options of `predict`. Columns default to those that the model was trained on."""
 
     batch_size: int = option(32, "Rows at a time.", least=1)
     n_best: int | None = option(
-        None, "For qa, also give this many best answers.", least=1, most=N_BEST
+        None, "For qa and seq2seq, also give this many best results.", least=1, most=N_BEST
     )
 
 
 def _names(value: Any) -> tuple[str, ...]:
-    return (str(value),) if isinstance(value, str | int) else tuple(map(str, value))
+    return (str(value),) if isinstance(value, str | int | os.PathLike) else tuple(map(str, value))

@@ -28,6 +28,8 @@ def describe_dataset(folder: str, manifest: Mapping[str, Any]) -> str:
         lines.append(
             f"{inexact:,} answers start or end inside a token, so no span of tokens matches them."
         )
+    if cut := sum(split.get("truncated_targets", 0) for split in manifest["splits"].values()):
+        lines.append(f"{cut:,} targets were cut at --max-target-length, and so have no end token.")
     if labels := manifest["labels"]:
         lines.append(f"Labels ({len(labels):,}): {listed(labels, 8)}")
     if (spec := manifest["spec"]).get("learn_vocab"):

@@ -38,7 +38,7 @@ class Tokenizer:
         self.vocabulary = vocabulary
         self.pad_id, self.unk_id = vocabulary.special_id("pad_token"), vocabulary.unk_id
         self.bos_id = vocabulary.special_id("bos_token", "cls_token")
-        self.eos_id = vocabulary.special_id("eos_token", "sep_token")
+        self.eos_id = vocabulary.end_id
         # An unknown piece stands for text, and the other special ones do not.
         self.special_ids = {vocabulary.ids[token] for token in vocabulary.specials} - {self.unk_id}
 

@@ -100,7 +100,7 @@ class Dataset:
     @functools.cached_property
     def _features(self) -> dict[str, tf.io.FixedLenFeature | tf.io.RaggedFeature]:
         is_sentence = self.task.TAKES_LISTS and not self.tokenizer.has_subwords
-        ids = [features.SENTENCE] if is_sentence else features.SEQUENCES
+        ids = [features.SENTENCE] if is_sentence else self.task.INPUTS
         targets = {
             name: tf.io.RaggedFeature(t.dtype)
             if t.shape.rank > 1
@@ -128,7 +128,11 @@ def pad_batch(batch: features.Tensors, pad_id: int) -> dict[str, tf.Tensor]:
     longest = tf.reduce_max(tf.reduce_sum(padded[features.MASK], axis=1))
     # A kept column may bear the name of another task's feature.
     by_id = (name for name, value in padded.items() if name in padding and value.shape.rank == 2)
-    return padded | {name: padded[name][:, :longest] for name in by_id}
+    widths = dict.fromkeys(by_id, longest)
+    if features.TARGET_IDS in widths:
+        targets = features.target_mask(padded[features.TARGET_IDS], pad_id)
+        widths[features.TARGET_IDS] = tf.reduce_max(tf.reduce_sum(targets, axis=1))
+    return padded | {name: padded[name][:, :width] for name, width in widths.items()}
 
 
 def load_dataset(

@@ -6,14 +6,15 @@ from typing import Any
 import tensorflow as tf
 
 from tokenmill.errors import InputError
+from tokenmill.spec import EvaluateSpec
 from tokenmill.trainer.dataset import Dataset
 from tokenmill.trainer.model import Model
 from tokenmill.trainer.task import Task
 from tokenmill.transforms import features
 
 
-def evaluate(model_folder: str, data: str, split: str, batch_size: int) -> dict[str, Any]:
-    model, dataset = Model(model_folder), Dataset(data)
+def evaluate(model_folder: str, data: str, spec: EvaluateSpec) -> dict[str, Any]:
+    model, dataset, split = Model(model_folder), Dataset(data), spec.split
     dataset.shards(split)
     if not dataset.count(split) or not dataset.manifest["splits"][split]["labelled"]:
         raise InputError(
@@ -36,7 +37,7 @@ def evaluate(model_folder: str, data: str, split: str, batch_size: int) -> dict[
     def logits(batch: features.Tensors) -> tf.Tensor:
         return model.saved.logits(*map(batch.get, features.SEQUENCES))
 
-    return {"split": split, **measure(logits, model.task, dataset, split, batch_size)}
+    return {"split": split, **measure(logits, model.task, dataset, split, spec.batch_size)}
 
 
 def measure(

@@ -22,6 +22,7 @@ Translate = Callable[[Tensors], Tensors]
 class Task(abc.ABC):
     HEAD: ClassVar[str] = SEQUENCE_HEAD
     METRICS: ClassVar[Mapping[str, int]]  # To choose by: 1 where more is better. First: default.
+    INPUTS: ClassVar[Sequence[str]] = features.SEQUENCES  # What the stored records give the model.
     TARGETS: ClassVar[Mapping[str, tf.TensorSpec]]  # The features that the loss reads.
     FEATURES: ClassVar[Mapping[str, Any]] = {}  # How to parse those that only the metrics read.
     TAKES_LISTS: ClassVar[bool] = False

@@ -32,8 +32,9 @@ START, END, TOKEN_STARTS, TOKEN_ENDS, CONTEXT, ANSWERS, ANSWER_SPAN = OF_ANSWERS
     "answers",
     "answer_span",
 )
+TARGET_IDS, TARGET_TEXT, TARGET_TOKENS_CUT = "target_ids", "target_text", "target_tokens_cut"
 # The graph gives these, and records leave them out.
-UNSTORED = (TOKENS_CUT, ROW, WORD_STARTS, ANSWER_SPAN)
+UNSTORED = (TOKENS_CUT, ROW, WORD_STARTS, ANSWER_SPAN, TARGET_TOKENS_CUT)
 NO_TAG = -100
 Tensors = Mapping[str, tf.Tensor | tf.RaggedTensor]
 
@@ -41,7 +42,13 @@ Tensors = Mapping[str, tf.Tensor | tf.RaggedTensor]
 def padding(pad_id: int) -> dict[str, int]:
     """The features that have a value for each id, and what pads each."""
     zeros = dict.fromkeys((MASK, SEGMENT_IDS, WORD_STARTS, TOKEN_STARTS, TOKEN_ENDS), 0)
-    return {IDS: pad_id, SENTENCE: pad_id, TAGS: NO_TAG, **zeros}
+    return {IDS: pad_id, SENTENCE: pad_id, TARGET_IDS: pad_id, TAGS: NO_TAG, **zeros}
+
+
+def target_mask(ids: tf.Tensor, pad_id: int) -> tf.Tensor:
+    """1 up to each row's last id that is not padding: without a pad token, <unk> pads."""
+    is_real = tf.cast(ids != pad_id, tf.int64)
+    return tf.minimum(tf.cumsum(is_real, axis=1, reverse=True), 1)
 
 
 def choose_template(spec: PreprocessSpec, tokenizer: Vocabulary) -> segments.Template:

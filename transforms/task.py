@@ -11,6 +11,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from tokenmill.errors import InputError
+from tokenmill.options import flag
 from tokenmill.spec import PreprocessSpec
 from tokenmill.transforms import features
 from tokenmill.transforms.features import Tensors
@@ -18,11 +19,14 @@ from tokenmill.transforms.vocabulary import Vocabulary
 
 # For each reason to reject rows: a mask of them, or for each row a remark and null where it is sound.
 Problems = dict[str, pa.Array | np.ndarray]
+_OF_SOME_TASKS = ("target", "valid_target", "test_target", "prefix", "max_target_length")
 
 
 class Task(abc.ABC):
     OBVIOUS_TEXT: ClassVar[Sequence[tuple[str, ...]]] = ()  # Where it is not the usual text.
     OBVIOUS_LABELS: ClassVar[Sequence[str]] = ("label",)
+    LABEL_OPTION: ClassVar[str] = "label"
+    OPTIONS: ClassVar[Sequence[str]] = ()  # Those of `_OF_SOME_TASKS` that it takes.
     OBVIOUS_KEEP: ClassVar[Sequence[str]] = ()
     FORMAT: ClassVar[str | None] = None  # Of files whose names and headers tell none.
     TEXTS: ClassVar[int | None] = None  # How many --text columns, if that is fixed.
@@ -37,6 +41,10 @@ class Task(abc.ABC):
     def settle(self) -> PreprocessSpec:
         """Fills in the task's defaults, refuses what does not fit it, and reads in named files."""
         spec = self.spec
+        for name in (n for n in _OF_SOME_TASKS if getattr(spec, n) and n not in self.OPTIONS):
+            raise InputError(
+                f"--task {spec.task} takes no {flag(name)}. Drop it, or change --task."
+            )
         if spec.stride is not None and self.STRIDE is None:
             raise InputError(f"The windows of --task {spec.task} do not overlap. Drop --stride.")
         if spec.text and len(spec.text) != (self.TEXTS or len(spec.text)):
@@ -57,6 +65,11 @@ class Task(abc.ABC):
     def check_room(self, tokenizer: Vocabulary) -> None:
         """Refuses settings under which a text could get no room."""
         features.choose_template(self.spec, tokenizer)
+
+    @property
+    def text_columns(self) -> list[str]:
+        """The input columns that get tokenized."""
+        return list(self.spec.text)
 
     @property
     def label_columns(self) -> list[str]:
@@ -93,7 +106,7 @@ class Task(abc.ABC):
 
     def texts(self, inputs: Tensors) -> tf.Tensor:
         """All that gets tokenized, for a vocabulary to be learned from."""
-        return tf.concat([inputs[name] for name in self.spec.text], axis=0)
+        return tf.concat([inputs[name] for name in self.text_columns], axis=0)
 
     @abc.abstractmethod
     def preprocessing_fn(self, inputs: Tensors, tokenizer: Vocabulary, folder: str) -> Tensors:

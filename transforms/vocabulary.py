@@ -42,6 +42,10 @@ class Vocabulary(abc.ABC):
         return self.special_id("pad_token") or 0
 
     @property
+    def end_id(self) -> int | None:
+        return self.special_id("eos_token", "sep_token")
+
+    @property
     def unk_id(self) -> int:
         return self.ids[dict(self.special_tokens)["unk_token"]]
 
