@@ -1,11 +1,12 @@
 """How every job ends: rejects get their lines, and the staged files take their place."""
 
+import posixpath
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import apache_beam as beam
 
-from tokenmill import files, manifest
+from tokenmill import manifest
 from tokenmill.beam_jobs.job import Job
 from tokenmill.beam_jobs.rejects import Rejects
 from tokenmill.errors import InputError
@@ -48,20 +49,22 @@ class PutInPlace(beam.PTransform):
 
 
 def fail(problem: str, job: Job, rejected: Sequence[Rejects], reasons: Any) -> NoReturn:
-    """Ends a job that is to have no manifest, and leaves its rejects to be read."""
-    folder = job.output.publish_rejects([file.filename for file in rejected])
+    """Ends a job that is to have no manifest, and leaves its rejects and statistics to be read."""
+    paths = {posixpath.basename(path): path for path in job.output.publish_findings()}
     lines = [problem, *describe_reasons(reasons)]
-    raise InputError("\n".join([*lines, f"The rows are in {folder}."] if rejected else lines))
+    if statistics := paths.get("report.html") or paths.get("stats"):
+        lines.append(f"The statistics are in {statistics}.")
+    if rejected:
+        lines.append(f"The rows are in {paths['rejects']}.")
+    raise InputError("\n".join(lines))
 
 
 def _list_staged(contents: manifest.Manifest, job: Job) -> tuple[list[str], manifest.Manifest]:
-    # A worker that died may have left a partial file, which its retry wrote again.
-    return [n for n in files.walk(job.output.staged()) if not n.endswith(".partial")], contents
+    return job.output.list_staged(), contents
 
 
 def _publish(staged: tuple[list[str], manifest.Manifest], job: Job) -> manifest.Manifest:
-    job.output.publish(*staged)
-    return staged[1]
+    return job.output.publish(*staged)
 
 
 def _clean_up(contents: manifest.Manifest, job: Job) -> manifest.Manifest:

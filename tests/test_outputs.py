@@ -19,7 +19,10 @@ def test_overwriting_deletes_only_the_files_of_that_kind(tmp_path, kind, kept):
     files.write_json(f"{tmp_path}/manifest.json", contents)
     for name in OLD:
         files.write(f"{tmp_path}/{name}", b"old")
-    Output.claim(str(tmp_path), True, [], kind).publish([], contents)
+    output = Output.claim(str(tmp_path), True, [], kind)
+    output.start()
+    output.publish([], contents)
+    output.release()
     assert files.walk(str(tmp_path)) == ["manifest.json", *kept]
 
 

@@ -9,8 +9,6 @@ import functools
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from apache_beam.io.filesystems import FileSystems
-
 from tokenmill.errors import InputError
 
 _READ_AHEAD_BYTES = 1 << 20
@@ -18,6 +16,8 @@ _READ_AHEAD_BYTES = 1 << 20
 
 @functools.cache
 def _store() -> Any:
+    from apache_beam.io.filesystems import FileSystems
+
     return FileSystems.get_filesystem("gs://")._gcsIO()
 
 

@@ -51,7 +51,7 @@ def embed(source: Any, spec: EmbedSpec) -> manifest.Manifest:
     size, dimension = matrix.shape
     options = dataclasses.asdict(spec)
     contents = manifest.create(output.kind, size=size, dimension=dimension, **counts, spec=options)
-    output.publish(files.walk(output.staged()), contents)
+    contents = output.publish(output.list_staged(), contents)
     output.clean_up()
     return contents
 

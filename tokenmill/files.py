@@ -1,17 +1,18 @@
-"""Paths on any of Beam's file systems. Every write is whole or absent, and safe to repeat."""
+"""Paths on any of Beam's file systems. Every write is whole or absent, and safe to repeat.
+
+Beam takes seconds to import, so local paths do without it.
+"""
 
 import contextlib
 import json
 import os
 import posixpath
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, TypeVar
-
-from apache_beam.io.filesystem import CompressionTypes
-from apache_beam.io.filesystems import FileSystems
 
 from tokenmill import cloud_storage
 from tokenmill.errors import InputError
@@ -20,10 +21,16 @@ join = posixpath.join
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _REQUESTS_AT_ONCE = 10  # As many connections as the store's client keeps open.
+_UNCOMPRESSED = "uncompressed"  # Or else Beam would go by the extension.
+
+
+def _scheme(path: str) -> str | None:
+    found = re.match(r"([a-zA-Z][-a-zA-Z0-9+.]*)://", path)
+    return found[1] if found else None
 
 
 def is_local(path: str) -> bool:
-    return FileSystems.get_scheme(path) is None
+    return _scheme(path) is None
 
 
 def _is_cloud(path: str) -> bool:
@@ -31,6 +38,8 @@ def _is_cloud(path: str) -> bool:
 
 
 def _system(path: str) -> Any:
+    from apache_beam.io.filesystems import FileSystems
+
     try:
         return FileSystems.get_filesystem(path)
     except ValueError as error:
@@ -49,10 +58,11 @@ def absolute(path: str) -> str:
 
 def for_tensorflow(path: str) -> str:
     """The absolute path of a folder that TensorFlow uses too. It knows fewer schemes than Beam."""
+    if not (scheme := _scheme(path)):
+        return absolute(path)
     import tensorflow as tf
 
-    scheme = FileSystems.get_scheme(path)
-    if scheme and scheme not in tf.io.gfile.get_registered_schemes():
+    if scheme not in tf.io.gfile.get_registered_schemes():
         raise InputError(
             f"TensorFlow cannot use {path}: it has no file system for {scheme}://. "
             "Give a gs:// path, or mount that store and give the local path."
@@ -61,9 +71,14 @@ def for_tensorflow(path: str) -> str:
     return absolute(path)
 
 
-def for_output(name: str) -> str:
-    """The absolute path of an --output folder."""
+def for_output(name: str, inputs: Iterable[str] = ()) -> str:
+    """The absolute path of an --output folder, which may not be an input, nor hold one."""
     folder = for_tensorflow(name)
+    real = join(_resolve(folder), "")
+    for path in inputs:
+        # Deleting a link to an input would lose it too.
+        if join(_resolve(path), "").startswith(real) or absolute(path).startswith(folder + "/"):
+            raise InputError(f"--output {name} holds the input {path}. Give another folder.")
     if os.path.isfile(folder):
         raise InputError(f"--output {name} is a file. Give a new or empty folder.")
     if "[" in folder:
@@ -73,7 +88,13 @@ def for_output(name: str) -> str:
     return folder
 
 
+def _resolve(path: str) -> str:
+    return os.path.realpath(absolute(path)) if is_local(path) else absolute(path)
+
+
 def exists(path: str) -> bool:
+    if is_local(path):
+        return os.path.exists(path)
     return cloud_storage.exists(path) if _is_cloud(path) else bool(_system(path).exists(path))
 
 
@@ -84,6 +105,8 @@ def is_folder(path: str) -> bool:
 
 
 def size(path: str) -> int:
+    if is_local(path):
+        return os.path.getsize(path)
     return cloud_storage.size(path) if _is_cloud(path) else int(_system(path).size(path))
 
 
@@ -104,9 +127,11 @@ def walk(folder: str) -> list[str]:
 
 
 def open_bytes(path: str) -> BinaryIO:
+    if is_local(path):
+        return open(path, "rb")
     if _is_cloud(path):
         return cloud_storage.open_bytes(path)
-    return _system(path).open(path, compression_type=CompressionTypes.UNCOMPRESSED)
+    return _system(path).open(path, compression_type=_UNCOMPRESSED)
 
 
 def read(path: str, start: int = 0, length: int = -1) -> bytes:
@@ -135,7 +160,7 @@ def create(path: str) -> Iterator[BinaryIO]:
         with _replacing(path) as partial, open(partial, "wb") as stream:
             yield stream
     else:
-        with _system(path).create(path, compression_type=CompressionTypes.UNCOMPRESSED) as stream:
+        with _system(path).create(path, compression_type=_UNCOMPRESSED) as stream:
             yield stream
 
 
@@ -166,20 +191,35 @@ def delete(paths: Iterable[str]) -> None:
     paths = list(paths)
     if paths and _is_cloud(paths[0]):
         cloud_storage.delete(paths)
+    elif paths and is_local(paths[0]):
+        for path in paths:
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(path)
     elif present := list(filter(exists, paths)):
-        FileSystems.delete(present)
+        _system(present[0]).delete(present)
 
 
 def delete_folder(folder: str) -> None:
     if _is_cloud(folder):
         delete(f"{folder}/{name}" for name, _ in cloud_storage.listing(folder))
+    elif is_local(folder):
+        shutil.rmtree(folder, ignore_errors=True)  # Another worker may be deleting it too.
     elif is_folder(folder):
-        FileSystems.delete([folder if is_local(folder) else folder + "/"])
+        _system(folder).delete([folder + "/"])
+
+
+def whole_name(name: str) -> str:
+    """The name that a partial file was to take: a.txt for a.txt.1f.partial, and for a.txt."""
+    return re.sub(r"\.[0-9a-f]+\.partial$", "", name)
 
 
 @contextlib.contextmanager
 def _replacing(path: str) -> Iterator[str]:
     """Gives a local name to write to, and then puts that file in the path's place."""
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-    yield (partial := f"{path}.{uuid.uuid4().hex}.partial")
-    os.replace(partial, path)
+    partial = f"{path}.{uuid.uuid4().hex}.partial"
+    try:
+        yield partial
+        os.replace(partial, path)
+    finally:
+        delete([partial])

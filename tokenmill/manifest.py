@@ -45,10 +45,16 @@ def find(folder: str, kind: str) -> Manifest | None:
     path = files.join(folder, FILENAME)
     try:
         manifest = json.loads(files.read(path)) if files.exists(path) else None
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
-    is_ours = isinstance(manifest, dict) and manifest.get("kind") == kind and "format" in manifest
-    return manifest if is_ours else None
+    if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int):
+        return None
+    if manifest["format"] > FORMAT:
+        raise InputError(
+            f"{folder} is in format {manifest['format']}, and this tokenmill reads up to "
+            f"{FORMAT}. Upgrade tokenmill."
+        )
+    return manifest if manifest.get("kind") == kind else None
 
 
 def read(folder: str, kind: str) -> Manifest:
@@ -57,10 +63,5 @@ def read(folder: str, kind: str) -> Manifest:
         raise InputError(
             f"{folder} holds no finished {kind}: it has no {FILENAME} of one. "
             f"Give the --output of a `tokenmill {_COMMANDS[kind]}` that ran to its end."
-        )
-    if manifest["format"] > FORMAT:
-        raise InputError(
-            f"{folder} is in format {manifest['format']}, and this tokenmill reads up to "
-            f"{FORMAT}. Upgrade tokenmill."
         )
     return manifest
