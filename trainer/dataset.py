@@ -130,8 +130,12 @@ def pad_batch(batch: features.Tensors, pad_id: int) -> dict[str, tf.Tensor]:
     by_id = (name for name, value in padded.items() if name in padding and value.shape.rank == 2)
     widths = dict.fromkeys(by_id, longest)
     if features.TARGET_IDS in widths:
-        targets = features.target_mask(padded[features.TARGET_IDS], pad_id)
-        widths[features.TARGET_IDS] = tf.reduce_max(tf.reduce_sum(targets, axis=1))
+        mask = padded[features.TARGET_MASK] = features.target_mask(
+            padded[features.TARGET_IDS], pad_id
+        )
+        widths |= dict.fromkeys(
+            (features.TARGET_IDS, features.TARGET_MASK), tf.reduce_max(tf.reduce_sum(mask, axis=1))
+        )
     return padded | {name: padded[name][:, :width] for name, width in widths.items()}
 
 

@@ -33,6 +33,7 @@ START, END, TOKEN_STARTS, TOKEN_ENDS, CONTEXT, ANSWERS, ANSWER_SPAN = OF_ANSWERS
     "answer_span",
 )
 TARGET_IDS, TARGET_TEXT, TARGET_TOKENS_CUT = "target_ids", "target_text", "target_tokens_cut"
+TARGET_MASK = "target_mask"  # Only padded batches have it.
 # The graph gives these, and records leave them out.
 UNSTORED = (TOKENS_CUT, ROW, WORD_STARTS, ANSWER_SPAN, TARGET_TOKENS_CUT)
 NO_TAG = -100
