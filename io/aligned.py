@@ -72,9 +72,10 @@ class Reader(reader.Reader):
 
 
 def _lines(side: text.Reader) -> Iterator[pa.Array]:
-    for rows in side.read(range(side.file.size), ["text"]):
-        if len(rows.table):
-            yield rows.table["text"].combine_chunks()
+    with side.unchanged():
+        for rows in side.read(side.whole(), ["text"]):
+            if len(rows.table):
+                yield rows.table["text"].combine_chunks()
 
 
 def _is_filled(lines: pa.Array) -> np.ndarray:

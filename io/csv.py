@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tokenmill.errors import InputError
-from tokenmill.io import dialect, lines
+from tokenmill.io import dialect, limits, lines
 from tokenmill.io.columns import comparable
 from tokenmill.io.lines import Block, LineReader
 from tokenmill.io.reader import Rows
@@ -50,6 +50,11 @@ class Reader(LineReader):
         )
         if is_tabbed and self.header_is_quoted and rows and all(map(self._has_row_name, rows)):
             self.columns = ["", *self.columns]
+        # A file that was typed may have a space after each separator, before any quote.
+        self.is_spaced = not is_tabbed and all(
+            self.separator + b" " in line for line in (self.header, *rows)
+        )
+        self.spare_fields = dialect.count_spare_fields(lines[header.lines :], header)
 
     def starts_as_table(self, expected: Sequence[str]) -> bool:
         """Prose has commas and may have any word in it, but seldom tabs."""
@@ -76,7 +81,8 @@ class Reader(LineReader):
             before = stream.read(self.data_start)[self.data_start :] if self.data_start else b""
             while (block := stream.read(lines.HEAD_BYTES)) and b'"' not in before + block:
                 before = self._clean_line_ends(before + block).rpartition(b"\n")[2]
-                before = before[-lines.MAX_ROW_BYTES :]
+                if len(before) > limits.MAX_ROW_BYTES:
+                    return b""  # Reading will refuse this line.
             sample = self._clean_line_ends(before + block + stream.read(lines.HEAD_BYTES))
             return sample[: sample.rfind(b"\n") + 1] if stream.read(1) else sample + b"\n"
 
@@ -96,6 +102,11 @@ class Reader(LineReader):
             self.is_quoted = quoted
 
     def spans(self, span_bytes: int) -> list[range]:
+        if len(self.columns) > limits.MAX_COLUMNS:
+            raise InputError(
+                f"{self.file.name} has {len(self.columns):,} columns, and {limits.MAX_COLUMNS:,} is "
+                "the most there may be. Check --format, or export only the columns that you need."
+            )
         # Settled once here, the quoting travels with the reader to each span's worker.
         if not self.is_judged and not self.file.is_pipe:
             self._judge_quoting(self._first_quotes())
@@ -114,7 +125,7 @@ class Reader(LineReader):
             quote = window.find(b'"', start)
             closing = _TO_CLOSING_QUOTE.match(window, quote) if quote >= 0 else None
             if not closing:
-                return start if is_last or len(window) - start >= lines.MAX_ROW_BYTES else None
+                return start if is_last or len(window) - start >= limits.MAX_ROW_BYTES else None
             if window[closing.end() : closing.end() + 1] not in self.separator + b"\r\n":
                 break
             start = window.find(b"\n", closing.end(), limit) + 1 or None
@@ -138,7 +149,7 @@ class Reader(LineReader):
             if not is_start[line]:
                 continue
             start = int(bounds[line])
-            end = min(int(bounds[-1]), start + lines.MAX_ROW_BYTES)
+            end = min(int(bounds[-1]), start + limits.MAX_ROW_BYTES)
             if match := record.match(data, start, end):
                 is_start[line + 1 : bounds.searchsorted(match.end())] = False
             elif not is_last and end == bounds[-1] and unfinished.match(data, start, end):
@@ -161,6 +172,8 @@ class Reader(LineReader):
             no_row = rb'\A(?:(?:[\s%s]|"")*|(?:\xef\xbb\xbf)?%s\s*)\z' % patterns
         for block in self._blocks(span):
             block.drop(_matches(block.records, no_row))
+            if self.is_spaced:
+                block.records = self._without_spaces(block.records)
             try:
                 table = self._parse(block.records, columns)
             except pa.ArrowInvalid:
@@ -169,6 +182,13 @@ class Reader(LineReader):
                 self._drop_misshapen(block)
                 table = self._parse(block.records, columns)
             yield Rows(table, block.lines, block.last_line, block.rejects)
+
+    def _without_spaces(self, records: pa.Array) -> pa.Array:
+        separator = re.escape(self.separator)
+        quoted = rb"%s(?=[%s\r\n])" % (dialect.QUOTED_FIELD, separator)
+        # A quote that wraps only part of a field keeps its space, and so stays plain text.
+        field = re.compile(rb'(\A|%s) *(%s|(?![ "]))' % (separator, quoted))
+        return pa.array([field.sub(rb"\1\2", row) for row in records.to_pylist()], records.type)
 
     def _parse(self, records: pa.Array, columns: Sequence[str]) -> pa.Table:
         types = {str(self.columns.index(name)): pa.large_binary() for name in columns}
@@ -198,13 +218,25 @@ class Reader(LineReader):
         if has_cr.any():
             spaced = pc.replace_substring_regex(block.records, rb"\r+([^\r\n])", rb" \1")
             block.records = pc.if_else(has_cr, spaced, block.records)
-        wrong = widths != len(self.columns)
+        wrong = (widths != len(self.columns)) & ~self._mend_empty_ends(block, widths)
         hint = "" if self.is_quoted else " (quotes are read as plain text; see --quoting)"
         reasons = [
             f"wrong field count: {width} in place of {len(self.columns)}{hint if quote else ''}"
             for width, quote in zip(widths[wrong], _matches(bare, b'"')[wrong], strict=True)
         ]
         block.drop(wrong, reasons)
+
+    def _mend_empty_ends(self, block: Block, widths: np.ndarray) -> np.ndarray:
+        """Where only the header, or only the rows, end in empty columns. Marks the rows mended."""
+        if not (spare := self.spare_fields):
+            return np.zeros(len(widths), bool)
+        end = re.escape(self.separator) * spare + rb"[ \r]*\n\z"
+        is_mended = (widths == len(self.columns) + spare) & _matches(block.records, end)
+        mended = pc.replace_substring_regex(
+            block.records, end, self.separator * -spare + b"\n", max_replacements=1
+        )
+        block.records = pc.if_else(is_mended, mended, block.records)
+        return is_mended
 
 
 def _matches(records: pa.Array, pattern: bytes) -> np.ndarray:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from tokenmill.io.columns import comparable
 
 QUOTED_FIELD = rb'"(?:[^"]++|"")*+"'
-_SEPARATORS = "\t,;|"
-_LINES_TO_SEARCH = 50
+SEPARATORS = "\t,;|"
+HEAD_LINES = 50
 
 
 class Header(NamedTuple):
@@ -20,30 +20,38 @@ class Header(NamedTuple):
 
 
 def find_header(lines: list[bytes], usual: str, expected: Sequence[str]) -> Header:
-    """The header is the first line that names the most expected columns, under any separator."""
-    wanted = set(map(comparable, expected))
+    """Tries each of the first lines under each separator."""
     candidates = [
         Header(separator, cells, number)
-        for number, line in enumerate(lines[:_LINES_TO_SEARCH], 1)
-        for separator in dict.fromkeys(usual + _SEPARATORS)
+        for number, line in enumerate(lines[:HEAD_LINES], 1)
+        for separator in dict.fromkeys(usual + SEPARATORS)
         if not line.lower().lstrip(b'"').startswith(b"sep=")
         and any(cells := _cells(line, separator))
     ]
+    return best_header(candidates, expected) if candidates else Header(usual, [], 0)
+
+
+def best_header(candidates: Sequence[Header], expected: Sequence[str]) -> Header:
+    """The first line that names the most expected columns."""
 
     def rank(header: Header) -> tuple[int, bool, int, int]:
-        named = len(wanted.intersection(map(comparable, header.columns)))
+        named = count_named(header, expected)
         if len(header.columns) == 1 and header.lines > candidates[0].lines:
             named = 0  # A lone word further down is a row's text, not a header.
         return named, bool(named) and len(header.columns) > 1, -header.lines, len(header.columns)
 
-    return max(candidates, key=rank, default=Header(usual, [], 0))
+    return max(candidates, key=rank)
+
+
+def count_named(header: Header, expected: Sequence[str]) -> int:
+    return len(set(map(comparable, expected)).intersection(map(comparable, header.columns)))
 
 
 def number_columns(lines: list[bytes], usual: str) -> Header:
     """Without a header, the separator is the one that gives the most lines one width."""
     filled = [line for line in lines[:200] if line.strip()]
     best, most = Header(usual, ["0"] if filled else [], 0), len(filled) // 2
-    for separator in dict.fromkeys("\t" + usual + _SEPARATORS):
+    for separator in dict.fromkeys("\t" + usual + SEPARATORS):
         # Quotes may be plain text between tabs, and a text seldom holds a tab.
         rows = [
             line.split(b"\t") if separator == "\t" else _cells(line, separator) for line in filled
@@ -54,9 +62,23 @@ def number_columns(lines: list[bytes], usual: str) -> Header:
     return best
 
 
+def count_spare_fields(rows: list[bytes], header: Header) -> int:
+    """How many empty fields most rows have past the header's end; negative if it is the longer."""
+    found = [_cells(row, header.separator) for row in rows[:HEAD_LINES] if row.strip()]
+    for width, _ in collections.Counter(map(len, found)).most_common(1):
+        shared = min(width, len(header.columns))
+        fitting = sum(len(cells) == width and not any(cells[shared:]) for cells in found)
+        if 2 * fitting > len(found) and not any(header.columns[shared:]):
+            return width - len(header.columns)
+    return 0
+
+
 def _cells(line: bytes, separator: str) -> list[str]:
-    text = line[: csv.field_size_limit()].decode(errors="replace").replace("\r", "")
-    return [cell.strip() for cell in next(csv.reader([text], delimiter=separator))]
+    text = line.decode(errors="replace").replace("\r", "")
+    try:
+        return [cell.strip() for cell in next(csv.reader([text], delimiter=separator))]
+    except csv.Error:  # A field is longer than that module takes, so only their number matters.
+        return [""] * (re.sub(QUOTED_FIELD, b"", line).count(separator.encode()) + 1)
 
 
 def tabs_are_quoted(sample: bytes, width: int) -> bool | None:

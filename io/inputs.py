@@ -8,12 +8,14 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tokenmill import files
 from tokenmill.errors import InputError
-from tokenmill.io import columns, csv, squad
+from tokenmill.io import columns, conll, csv, json_array, limits, lines, squad
 from tokenmill.io.reader import File, Reader, Rows
 from tokenmill.spec import ReadSpec
 
@@ -21,8 +23,10 @@ from tokenmill.spec import ReadSpec
 _FORMAT_IN_NAME = re.compile(
     r".*[._](?:(?P<csv>csv)|(?P<tsv>tsv|tab|txt)|(?P<jsonl>jsonl?|ndjson)|(?P<parquet>parquet|pq)"
     r"|(?P<tfrecord>tfrecords?|tfrec|tfr)|(?P<conll>(?<=\.)(?:conll[ul]?|bmes|bio|iob2?|bioes))"
-    r"|(?P<spreadsheet>xlsx?|ods))(?![a-z])"
+    r"|(?P<xlsx>xls[xm])|(?P<spreadsheet>xlsb?|ods))(?![a-z])"
 )
+# What Spark and Excel leave beside the data, and hidden files.
+_BESIDE_DATA = re.compile(r"(^|/)(\.|~\$|_(SUCCESS|committed|started|(common_)?metadata))[^/]*$")
 
 
 def is_table(source: Any) -> bool:
@@ -42,20 +46,39 @@ def list_files(source: Any) -> list[File]:
     """Expands a path, a glob or a folder, or a list of them. A file named twice is read once."""
     found: dict[str, File] = {}
     for pattern in patterns(source):
-        if files.is_folder(pattern):
-            names = [name for name in files.walk(pattern) if not re.search(r"(^|/)[._]", name)]
-            sizes = {(path := files.join(pattern, name)): files.size(path) for name in names}
-        elif files.exists(pattern):
-            sizes = {pattern: files.size(pattern)}
-        else:
-            sizes = files.match(pattern)
-        if not sizes:
+        if not (sizes := _expand(pattern)):
             raise InputError(f"No file matches {pattern}. Check the path.")
         for name, size in sizes.items():
-            found.setdefault(files.absolute(name), File(files.absolute(name), size, name))
+            found.setdefault(files.resolve(name), File(files.absolute(name), size, name))
+    for file in (file for file in found.values() if not file.size):
+        if files.is_local(file.path) and not os.path.isfile(file.path):
+            raise InputError(
+                f"{file.name} is a pipe or a device. Save it to a file, and give that."
+            )
+        if file.codec or format_in_name(file) in ("parquet", "xlsx"):
+            raise file.damaged("it is empty, which no file of its kind is")
     if not any(file.size for file in found.values()):
         raise _emptiness(next((file.name for file in found.values()), "The list of files"))
     return [file for file in found.values() if file.size]
+
+
+def _expand(pattern: str) -> dict[str, int]:
+    """The size of each file that is named."""
+    try:
+        if files.is_folder(pattern):
+            names = files.walk(pattern, follows_links=True)
+            paths = [files.join(pattern, n) for n in names if not re.search(r"(^|/)([._]|~\$)", n)]
+            return dict(zip(paths, files.each(files.size, paths, pattern), strict=True))
+        if files.exists(pattern):
+            return {pattern: files.size(pattern)}
+    except OSError as error:
+        raise InputError(f"{pattern} cannot be read ({error}). Mend or move that file.") from error
+    # As in a whole name, a bracket is first taken for itself.
+    sizes = files.match(pattern.replace("[", "[[]")) if "[" in pattern else {}
+    matched = (sizes or files.match(pattern)).items()
+    return {
+        p: size for p, size in matched if _BESIDE_DATA.search(pattern) or not _BESIDE_DATA.search(p)
+    }
 
 
 def format_in_name(file: File) -> str | None:
@@ -68,15 +91,23 @@ def open_file(
 ) -> Reader:
     """`usual` is the format of a text file that is not named as a table, nor has a table's header."""
     format = file.format or spec.format or format_in_name(file) or "csv"
-    if format == "jsonl" and not spec.format and squad.is_nested(file, spec):
-        format = "squad"
+    if format == "jsonl":
+        head = lines.read_head(file, spec)[0]
+        if not spec.format and squad.is_nested(head):
+            format = "squad"
+        elif json_array.starts(head):
+            format = "json_array"
     if format == "spreadsheet":
-        raise InputError(f"{file.name} is a spreadsheet. Save its sheet as CSV, and give that.")
+        raise InputError(
+            f"{file.name} is a kind of spreadsheet that is not read. Save it as .xlsx."
+        )
     reader = _reader_of(format)(file, spec, expected)
-    may_be_usual = not (file.format or spec.format) and format_in_name(file) in (None, "tsv")
-    has_lists = isinstance(reader, csv.Reader) and reader.has_lists(expected)
-    if usual and may_be_usual and not has_lists:
+    if not usual or file.format or spec.format or not isinstance(reader, csv.Reader):
+        return reader
+    if format_in_name(file) in (None, "tsv") and not reader.has_lists(expected):
         return _reader_of(usual)(file, spec, expected)
+    if usual == "conll" and (sentences := conll.Reader(file, spec, expected)).is_saved_as_table:
+        return sentences
     return reader
 
 
@@ -107,10 +138,24 @@ def read_columns(
     """Reads a span under the job's names for its columns. An absent optional one is null."""
     actual = match_columns(reader, names, optional)
     lists = [actual[name] for name in listed if name in actual]
-    for rows in reader.read(span, list(dict.fromkeys(actual.values())), lists):
-        absent = pa.nulls(len(rows.table), pa.large_binary())
-        rows.table = pa.table({n: rows.table[actual[n]] if n in actual else absent for n in names})
-        yield rows
+    with reader.unchanged():
+        for rows in reader.read(span, list(dict.fromkeys(actual.values())), lists):
+            _refuse_long_rows(rows, reader.file.name)
+            absent = pa.nulls(len(rows.table), pa.large_binary())
+            rows.table = pa.table(
+                {n: rows.table[actual[n]] if n in actual else absent for n in names}
+            )
+            yield rows
+
+
+def _refuse_long_rows(rows: Rows, name: str) -> None:
+    """For the formats whose library hands over a row of any length."""
+    if rows.table.nbytes > limits.MAX_ROW_BYTES:
+        sizes = sum(
+            pc.binary_length(column).fill_null(0).to_numpy() for column in rows.table.columns
+        )
+        for line in rows.lines[np.greater(sizes, limits.MAX_ROW_BYTES)]:
+            raise limits.row_too_long(f"{name}, row {line}")
 
 
 def has_columns(reader: Reader, names: Iterable[str]) -> bool:

@@ -10,40 +10,31 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from tokenmill.errors import InputError
-from tokenmill.io import lines, values
+from tokenmill.io import json_stream, limits, lines, objects, values
 from tokenmill.io.lines import Block, LineReader
 from tokenmill.io.reader import Rows
 
-# Numbers stay as they are spelled. Arrow would respell a fraction, so it is given none.
+# Arrow would respell a fraction, so it is given none.
 _ARROW_TYPES = {int: pa.int64(), bool: pa.bool_()}
-_decode = json.JSONDecoder(parse_int=str, parse_float=str).decode
 
 
 class Reader(LineReader):
     def _read_head(self, lines: list[bytes], expected: Sequence[str]) -> None:
-        filled = [line.strip() for line in lines[:1000] if line.strip()]
+        filled = [line for line in lines[: objects.HEAD_ROWS] if line.strip()]
         rows = [row for row in map(_parse_line, filled) if isinstance(row, dict)]
-        if filled and (not rows or filled[0].startswith(b"[")):
-            if len(lines) == 1 and filled[0].startswith(b"{") and self.file.size > len(lines[0]):
-                self.columns = list(expected)  # The first row is longer than the head.
-                return
+        if filled and not rows:
             raise InputError(
-                f"{self.file.name} is not JSON Lines: each line must be one whole JSON object. "
-                "For a JSON array, `jq -c '.[]'` writes that; for another format, pass --format."
+                f"{self.file.name} is not JSON Lines: each line must be one whole JSON object, and "
+                f"its first is {_parse_line(filled[0])}. For another format, pass --format."
             )
-        self.columns = values.names_in_rows(rows)
-        # The head's lists may all be empty, and so not show their fields.
-        self.columns += [
-            n
-            for n in expected
-            if "." in n and n.partition(".")[0] in self.columns and n not in self.columns
-        ]
+        self.columns = objects.columns_of(rows, expected)
 
     def read(
         self, span: range, columns: Sequence[str], listed: Collection[str] = ()
     ) -> Iterator[Rows]:
         for block in self._blocks(span):
             block.drop(pc.match_substring_regex(block.records, r"\A\s*\z").to_numpy(False))
+            _drop_too_deep(block)
             table = self._parse_uniform(block.records, columns, listed)
             if table is None:
                 table = _parse_each(block, columns, listed)
@@ -72,6 +63,20 @@ class Reader(LineReader):
         return values.table_as_text(table, columns, self.file.name, listed)
 
 
+def _drop_too_deep(block: Block) -> None:
+    if not len(block.records):
+        return
+    data, bounds = (
+        np.frombuffer(lines.joined(block.records), np.uint8),
+        lines.bounds_of(block.records),
+    )
+    openings = np.flatnonzero((data | 0x20) == ord("{"))  # [ and { differ in that bit.
+    is_deep = np.diff(openings.searchsorted(bounds - bounds[0])) > limits.MAX_JSON_DEPTH
+    suspects = block.records.filter(is_deep).to_pylist()
+    is_deep[is_deep] = [json_stream.is_too_deep(line.decode("latin-1")) for line in suspects]
+    block.drop(is_deep, [json_stream.TOO_DEEP] * int(is_deep.sum()))
+
+
 def _arrow_type(value: Any, may_be_list: bool) -> pa.DataType:
     if may_be_list and isinstance(value, list):
         return pa.list_(_arrow_type(next(iter(value), None), False))
@@ -90,14 +95,7 @@ def _parse_line(
 ) -> dict[str, Any] | str:
     """Returns the line's object, or the reason why it cannot be used."""
     try:
-        row = _decode(line.decode(errors="surrogateescape"))
+        row = json_stream.DECODER.decode(line.decode(errors="surrogateescape"))
     except (ValueError, RecursionError) as error:
         return f"not JSON: {getattr(error, 'msg', 'nested too deeply')}"
-    if not isinstance(row, dict):
-        return "not a JSON object"
-    for name in columns:
-        value = values.value_at(row, name)
-        items = value if name in listed and isinstance(value, list) else [value]
-        if any(isinstance(item, list | dict) for item in items):
-            return f'a list or an object in "{name}", where one text or number is expected'
-    return row
+    return objects.find_fault(row, columns, listed) or row

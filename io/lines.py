@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from tokenmill import files
 from tokenmill.errors import InputError
+from tokenmill.io import limits
 from tokenmill.io.reader import File, Reader, Reject
 from tokenmill.spec import ReadSpec
 
-MAX_ROW_BYTES = 8 << 20
 BLOCK_BYTES = 4 << 20
 HEAD_BYTES = 256 << 10
+_LONG_LINE_REMEDY = "Check --format, or cut the text into several rows."
 
 
 @dataclasses.dataclass
@@ -52,23 +53,34 @@ def joined(array: pa.Array) -> pa.Buffer:
     return array.buffers()[2].slice(bounds[0], bounds[-1] - bounds[0])
 
 
-class LineReader(Reader):
-    """A format whose records end at line ends: LF, CRLF or, in a file that has no LF, CR."""
-
-    def __init__(self, file: File, spec: ReadSpec, expected: Sequence[str]) -> None:
-        super().__init__(file, spec, expected)
-        with file.open(spec.encoding, only_head=True) as stream:
-            head = stream.read(HEAD_BYTES)
-            is_whole = not (more := stream.read(1)) and not (file.is_pipe and b"\n" in head)
+def read_head(file: File, spec: ReadSpec) -> tuple[bytes, bool]:
+    """The first lines of a text file, however long a row may be, and whether they are all."""
+    with file.open(spec.encoding, only_head=True) as stream:
+        head = stream.read(HEAD_BYTES)
         if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in head[:16]:
             raise InputError(
                 f"{file.name} does not start as {spec.encoding} text. If it is UTF-16, pass "
                 "--encoding utf-16; if it is not a text file, name its format with --format."
             )
-        self.ends_in_cr = b"\n" not in head + more and b"\r" in head
+        while more := stream.read(len(head) if head.count(b"\n") < 2 else 1):
+            head += more
+            if max(head.count(b"\n"), head.count(b"\r")) > 1 or len(head) > limits.MAX_ROW_BYTES:
+                break
+    return head, not more and not (file.is_pipe and b"\n" in head)
+
+
+class LineReader(Reader):
+    """A format whose records end at line ends: LF, CRLF or, in a file that has no LF, CR."""
+
+    def __init__(self, file: File, spec: ReadSpec, expected: Sequence[str]) -> None:
+        super().__init__(file, spec, expected)
+        head, is_whole = read_head(file, spec)
+        self.ends_in_cr = b"\n" not in head and b"\r" in head
         self.data_start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
         self.lines_above_data = 0
         lines = self._clean_line_ends(head[self.data_start :]).split(b"\n")
+        if len(lines[0]) > limits.MAX_ROW_BYTES:
+            raise limits.row_too_long(f"{file.name}, line 1", _LONG_LINE_REMEDY)
         self._read_head(lines if is_whole or len(lines) == 1 else lines[:-1], expected)
         self.is_empty = is_whole and not any(map(bytes.strip, lines[self.lines_above_data :]))
 
@@ -101,7 +113,7 @@ class LineReader(Reader):
         """Where the span at `offset` really starts. None leaves its rows to the span before."""
         if offset <= self.data_start:
             return None
-        for length in (HEAD_BYTES, MAX_ROW_BYTES + HEAD_BYTES):
+        for length in (HEAD_BYTES, limits.MAX_ROW_BYTES + HEAD_BYTES):
             window = self._clean(files.read(self.file.path, offset - 1, length))
             if found := self._first_record_in(window, span_bytes, len(window) < length):
                 return offset - 1 + found
@@ -114,7 +126,7 @@ class LineReader(Reader):
         cuts = (self._cut(at, len(span)) for at in range(span.stop, self.file.size, len(span)))
         unread = next(filter(None, cuts), math.inf) - start
         line = 0 if span.start else self.lines_above_data
-        pending, is_last = b"", False
+        pending, is_last, blank_bytes = b"", False, 0
         with self.file.open(self.spec.encoding) as stream:
             if span.start:
                 stream.seek(start)
@@ -127,10 +139,16 @@ class LineReader(Reader):
                 data = self._clean(raw + b"\n" if is_last and raw[-1:] not in b"\n" else raw)
                 ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
                 bounds = np.concatenate([[0], ends])
-                if np.diff(bounds, append=len(data)).max() > MAX_ROW_BYTES:
+                for long in np.flatnonzero(
+                    np.diff(bounds, append=len(data)) > limits.MAX_ROW_BYTES
+                ):
+                    place = self._place(start if span.start else 0, line + int(long) + 1)
+                    raise limits.row_too_long(place, _LONG_LINE_REMEDY)
+                blank_bytes = blank_bytes + len(more) if more.isspace() else 0
+                if blank_bytes > limits.MAX_ROW_BYTES:
                     raise InputError(
-                        f"{self.file.name} has a line of over {MAX_ROW_BYTES >> 20} MB, the most "
-                        "that a row may hold. Check --format, or cut the text into several rows."
+                        f"{self.file.name} has over {limits.MAX_ROW_BYTES >> 20} MB of blank lines "
+                        "on end, the most that may stand between rows. Take them out."
                     )
                 starts, block = self._frame(data, bounds, is_last)
                 block.lines = block.lines + line + 1
@@ -138,3 +156,10 @@ class LineReader(Reader):
                 block.last_line = line = line + int(starts[-1])
                 pending = raw[bounds[starts[-1]] :]
                 yield block
+
+    def _place(self, start: int, line: int) -> str:
+        """Names a line of the span that starts at that byte, by counting those above the span."""
+        for at in range(0, start, BLOCK_BYTES):
+            above = files.read(self.file.path, at, min(BLOCK_BYTES, start - at))
+            line += self._clean_line_ends(above).count(b"\n")
+        return f"{self.file.name}, line {line}"

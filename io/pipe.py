@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import io
 import os
+import re
 import select
 import shutil
 import sys
@@ -11,12 +12,16 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+from tokenmill.io import json_array
 from tokenmill.io.lines import HEAD_BYTES
 from tokenmill.io.reader import File
 from tokenmill.spec import ReadSpec
 
 _NAME = "standard input"
 _PAUSE_SECONDS = 0.01
+_FORMAT_IN_HEAD = re.compile(
+    rb"(?P<parquet>PAR1)|(?P<xlsx>PK\x03\x04)|(?P<jsonl>(?:\xef\xbb\xbf)?\s*(?:\{|\[\s*(?:\{|\Z)))"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +35,9 @@ class Pipe(File):
     def open(self, encoding: str = "utf-8", only_head: bool = False) -> Iterator[BinaryIO]:
         stream: Any = io.BytesIO(self.head) if only_head else _Arriving(self.head)
         yield stream
+
+    def stamp(self) -> None:
+        return None
 
 
 class _Arriving:
@@ -54,10 +62,13 @@ def standard_input(spec: ReadSpec) -> File:
     head = b""
     while len(head) < HEAD_BYTES and b"\n" not in head and (more := _read(HEAD_BYTES)):
         head += more
-    is_json = head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
-    format = spec.format or ("parquet" if head[:4] == b"PAR1" else "jsonl" if is_json else None)
+    shown = _FORMAT_IN_HEAD.match(head)
+    format = spec.format or (shown.lastgroup if shown else None)
     is_gzip = head.startswith(b"\x1f\x8b")
-    if format not in ("parquet", "tfrecord") and not is_gzip and spec.encoding == "utf-8":
+    is_lines = format not in ("parquet", "tfrecord", "xlsx", "squad") and not (
+        format == "jsonl" and json_array.starts(head)
+    )
+    if is_lines and not is_gzip and spec.encoding == "utf-8":
         return Pipe("-", 1, _NAME, format, head)
     # The other readers need a file that they can open twice.
     copy = tempfile.NamedTemporaryFile(suffix=".gz" * is_gzip)  # noqa: SIM115

@@ -5,7 +5,6 @@ import codecs
 import contextlib
 import dataclasses
 import posixpath
-import zlib
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, BinaryIO, ClassVar, NamedTuple
 
@@ -72,11 +71,30 @@ class File:
             raise InputError(
                 f"{self.name} is not in the given encoding ({error}). Change --encoding."
             ) from error
-        except (OSError, zlib.error, pa.ArrowInvalid) as error:
-            raise InputError(
-                f"{self.name} cannot be read ({str(error).splitlines()[0]}). If it is whole, "
-                "check its extension or --format; if not, fetch or export it again."
-            ) from error
+        except (OSError, pa.ArrowException) as error:
+            raise self.damaged(error) from error
+
+    def damaged(self, cause: object) -> InputError:
+        first_line = str(cause).partition("\n")[0]
+        return InputError(
+            f"{self.name} cannot be read ({first_line}). If it is whole, check its extension or "
+            "--format; if not, fetch or export it again."
+        )
+
+    def stamp(self) -> object:
+        """What changes when the file does. Refuses a file that has changed since it was listed."""
+        try:
+            size, version = files.stamp(self.path)
+        except FileNotFoundError as error:
+            raise self.changed() from error
+        if size != self.size:
+            raise self.changed()
+        return version
+
+    def changed(self) -> InputError:
+        return InputError(
+            f"{self.name} changed while it was being read. Run again once nothing writes to it."
+        )
 
 
 class Reader(abc.ABC):
@@ -87,7 +105,25 @@ class Reader(abc.ABC):
 
     def __init__(self, file: File, spec: ReadSpec, expected: Sequence[str]) -> None:
         """`expected` are column names to look for, which tell a header from a title."""
-        self.file, self.spec = file, spec
+        self.file, self.spec, self._stamp = file, spec, file.stamp()
+
+    @contextlib.contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Goes around a read. Spans are read at different times, and must be of one file."""
+        try:
+            yield
+        except Exception:  # Whatever went wrong, a change is the better explanation.
+            self._refuse_change()
+            raise
+        self._refuse_change()
+
+    def _refuse_change(self) -> None:
+        if self.file.stamp() != self._stamp:
+            raise self.file.changed()
+
+    def whole(self) -> range:
+        """The file as one span."""
+        return self.spans(self.file.size)[0]
 
     def spans(self, span_bytes: int) -> list[range]:
         """Cuts the file into byte ranges that workers can read apart."""

@@ -1,27 +1,19 @@
 """SQuAD's nested JSON, streamed. A row is a question, and its line is its number from 1."""
 
-import codecs
 import contextlib
+import io
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, BinaryIO
-
-import ijson
+from typing import Any
 
 from tokenmill.errors import InputError
-from tokenmill.io import lines, reader, values
-from tokenmill.io.reader import File, Rows
-from tokenmill.spec import ReadSpec
-
-_PARAGRAPHS = "data.item.paragraphs"
+from tokenmill.io import objects, reader
+from tokenmill.io.json_stream import JsonStream
+from tokenmill.io.reader import Rows
 
 
-def is_nested(file: File, spec: ReadSpec) -> bool:
-    with (
-        file.open(spec.encoding, only_head=True) as stream,
-        contextlib.suppress(ijson.JSONError, UnicodeError),
-    ):
-        head = stream.read(lines.HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
-        return any(prefix == _PARAGRAPHS for prefix, _, _ in ijson.parse(head, buf_size=256))
+def is_nested(head: bytes) -> bool:
+    with contextlib.suppress(InputError):
+        return any(True for _ in _to_paragraphs(JsonStream(io.BytesIO(head), "")))
     return False
 
 
@@ -31,39 +23,38 @@ class Reader(reader.Reader):
     def read(
         self, span: range, columns: Sequence[str], listed: Collection[str] = ()
     ) -> Iterator[Rows]:
-        waiting: list[dict[str, Any]] = []
-        line = size = 0
-        for question in self._questions():
-            waiting.append(question)
-            size += len(str(question["context"])) + 1
-            if size >= lines.BLOCK_BYTES:
-                yield Rows.after(line, values.dicts_as_text(waiting, columns, listed))
-                waiting, line, size = [], line + len(waiting), 0
-        yield Rows.after(line, values.dicts_as_text(waiting, columns, listed))
+        return objects.as_batches(enumerate(self._questions(), 1), columns, listed)
 
-    def _questions(self) -> Iterator[dict[str, Any]]:
-        count = 0
-        with self.file.open(self.spec.encoding) as stream:
-            try:
-                for paragraph in ijson.items(_WithoutMark(stream), _PARAGRAPHS + ".item"):
-                    for question in paragraph["qas"]:
-                        unanswered: dict = {"answers": []} if question.get("is_impossible") else {}
-                        yield {**question, **unanswered, "context": paragraph.get("context")}
-                        count += 1
-            except (ijson.JSONError, UnicodeError, KeyError, TypeError, AttributeError) as error:
-                raise InputError(
-                    f"{self.file.name} is not whole SQuAD JSON after its question {count:,} "
-                    f"({str(error).splitlines()[0]}). It needs data, paragraphs, context and qas; "
-                    "if it has those, check --encoding or fetch it again."
-                ) from error
+    def _questions(self) -> Iterator[Any]:
+        with self.file.open(self.spec.encoding) as source:
+            stream = JsonStream(source, self.file.name)
+            for paragraph in (
+                stream.value() for _ in _to_paragraphs(stream) for _ in stream.items()
+            ):
+                if not isinstance(paragraph, dict) or not isinstance(paragraph.get("qas"), list):
+                    raise stream.fault("SQuAD's paragraphs each need a context and qas")
+                for question in paragraph["qas"]:
+                    if isinstance(question, dict):
+                        question |= {"answers": []} if question.get("is_impossible") else {}
+                        question["context"] = paragraph.get("context")
+                    yield question
 
 
-class _WithoutMark:
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream, self._mark = stream, codecs.BOM_UTF8
+def _to_paragraphs(stream: JsonStream) -> Iterator[None]:
+    """Stops before each article's array of paragraphs."""
+    while stream.peek():
+        for _ in _to_key(stream, "data"):
+            for _ in stream.items():
+                yield from _to_key(stream, "paragraphs")
 
-    def read(self, size: int) -> bytes:
-        if not size:
-            return b""
-        data, self._mark = self._stream.read(size).removeprefix(self._mark), b""
-        return data
+
+def _to_key(stream: JsonStream, wanted: str) -> Iterator[None]:
+    is_found = False
+    for key in stream.keys():  # noqa: SIM118
+        if key == wanted:
+            is_found = True
+            yield
+        else:
+            stream.value()
+    if not is_found:
+        raise stream.fault(f'SQuAD has "{wanted}" in the object that ends here')

@@ -12,9 +12,14 @@ from tokenmill.spec import ReadSpec
 _ROWS_PER_BATCH = 16384
 
 
+class _InMemory(File):
+    def stamp(self) -> None:
+        return None
+
+
 class TableReader(Reader):
     def __init__(self, table: Any, spec: ReadSpec, name: str) -> None:
-        super().__init__(File(name, 1, name), spec, ())
+        super().__init__(_InMemory(name, 1, name), spec, ())
         self.is_arrow, self.is_empty = isinstance(table, pa.Table | pa.RecordBatch), not len(table)
         self.table = table if self.is_arrow else table.rename(columns=str)
         if self.is_arrow:

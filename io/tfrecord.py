@@ -1,7 +1,9 @@
 """TFRecord files of tf.train.Example. They have no marks to cut at, so a file is one span."""
 
-import struct
+import functools
+import io
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, BinaryIO
 
 import google_crc32c
 import numpy as np
@@ -13,7 +15,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
 from tokenmill.errors import InputError
-from tokenmill.io import lines, reader, values
+from tokenmill.io import limits, lines, reader, values
 from tokenmill.io.reader import File, Reject, Rows
 from tokenmill.spec import ReadSpec
 
@@ -37,16 +39,35 @@ class Reader(reader.Reader):
         self.columns = sorted(self.types)
 
     def _batches(self, size: int) -> Iterator[list[bytes]]:
-        path = self.file.path
-        records = tf.data.TFRecordDataset(path, "GZIP" if self.file.codec else "")
-        try:
-            for batch in records.batch(size).as_numpy_iterator():
-                yield batch.tolist()
-        except tf.errors.OpError as error:
-            raise InputError(
-                f"{self.file.name} is damaged, or is not a TFRecord file. A compressed one must be "
-                "gzip and have a name that ends in .gz."
-            ) from error
+        """TensorFlow's reader takes a record of any length, and a gzip file that is cut short."""
+        with self.file.open() as source:
+            stream: Any = io.BufferedReader(source, 1 << 20)
+            done = 0
+            while records := self._read_records(stream, size, done):
+                done += len(records)
+                yield records
+
+    def _read_records(self, stream: BinaryIO, most: int, done: int) -> list[bytes]:
+        records: list[bytes] = []
+        tails, room = [], lines.BLOCK_BYTES
+        while len(records) < most and room > 0 and (head := stream.read(12)):
+            length = int.from_bytes(head[:8], "little")
+            if head != _head(length):
+                raise self._damage(done + len(records))
+            if length > limits.MAX_ROW_BYTES:
+                raise limits.row_too_long(f"{self.file.name}, record {done + len(records) + 1}")
+            records.append(stream.read(length))
+            tails.append(stream.read(4))
+            room -= length
+        if b"".join(tails) != _checksums(records).tobytes():
+            raise self._damage(done)
+        return records
+
+    def _damage(self, done: int) -> InputError:
+        return InputError(
+            f"{self.file.name} is damaged after its record {done:,}, or is not a TFRecord file. A "
+            "compressed one must have a name that ends in .gz, .bz2 or .zst."
+        )
 
     def read(
         self, span: range, columns: Sequence[str], listed: Collection[str] = ()
@@ -66,10 +87,6 @@ class Reader(reader.Reader):
                 rows = _decode_each(records, columns, listed, line)
             line = rows.last_line
             yield rows
-        if self.file.codec:  # TensorFlow takes a gzip file that is cut between records as whole.
-            with self.file.open() as stream:
-                while stream.read(lines.BLOCK_BYTES):
-                    pass
 
 
 def _features(record: bytes) -> dict[str, tf.train.Feature] | None:
@@ -106,8 +123,7 @@ def _decode_each(
 def frame(records: pa.Array) -> pa.Buffer | bytes:
     """Gives binary records as a file holds them. TensorFlow's writer would take a call for each."""
     lengths = pc.binary_length(records).dictionary_encode()
-    sizes = [struct.pack("<Q", length) for length in lengths.dictionary.to_pylist()]
-    heads = [size + crc.tobytes() for size, crc in zip(sizes, _checksums(sizes), strict=True)]
+    heads = list(map(_head, lengths.dictionary.to_pylist()))
     tails = _checksums(records.to_pylist())
     framed = pc.binary_join_element_wise(
         pa.array(heads, pa.large_binary()).take(lengths.indices),
@@ -116,6 +132,12 @@ def frame(records: pa.Array) -> pa.Buffer | bytes:
         pa.scalar(b"", pa.large_binary()),
     )
     return lines.joined(framed) if len(framed) else b""
+
+
+@functools.lru_cache(1 << 14)
+def _head(length: int) -> bytes:
+    size = length.to_bytes(8, "little")
+    return size + _checksums([size]).tobytes()
 
 
 def _checksums(items: Iterable[bytes]) -> np.ndarray:

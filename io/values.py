@@ -64,7 +64,7 @@ def table_as_text(
 
 
 def _is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind)
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def _field(column: pa.Array, name: str) -> pa.Array:
@@ -112,6 +112,10 @@ def dicts_as_text(
 
 def objects_as_text(values: Iterable[Any], may_be_lists: bool) -> pa.Array:
     return pa.array(map(_list_as_text if may_be_lists else _as_text, values), pa.large_binary())
+
+
+def as_text(value: Any, may_be_list: bool) -> bytes | None:
+    return _list_as_text(value) if may_be_list else _as_text(value)
 
 
 def value_at(row: Mapping[str, Any], name: str) -> Any:

@@ -9,7 +9,7 @@ import pytest
 from samples import DATA, needs_data
 
 from tokenmill import InputError, lists
-from tokenmill.io import check, corpus, inputs, lines
+from tokenmill.io import check, corpus, inputs, limits, lines
 from tokenmill.spec import ReadSpec
 
 SENTENCES = [(["#", "1", "Jo"], ["O", "O", "B-PER"]), (["#tag", '"', "é"], ["B-X", "O", "O"])]
@@ -33,6 +33,12 @@ FORMS = {
     "comments.conll": "# id 7\n" + CLEAN.replace("\n\n", "\n\n# the second of two\n"),
     "excel.txt": CLEAN.replace(" ", "\t").replace('"', '""""'),
     "quoted.txt": re.sub(r"[^ \n]+", r'"\g<0>"', CLEAN.replace('"', '""')),
+    "title.txt": "Entities, March\n\n" + CLEAN,
+    "long_title.conll": "Entities that were tagged in March\n" + CLEAN,
+    "titled_header.tsv": "Entities\t\t\nWord\tPOS\tTag\n" + CLEAN.replace(" ", "\t"),
+    "commas.txt": CLEAN.replace('"', '""""').replace(" ", ",").replace("SYM", '","'),
+    "semicolons.csv": "sep=;\ntokens;pos;tags\n"
+    + CLEAN.replace('"', '""""').replace(" ", ";").replace("\n\n", "\n;;\n"),
     "universal.conllu": UNIVERSAL,
     "packed.gz": gzip.compress(CLEAN.encode()),
     "rows.jsonl": "\n".join(map(json.dumps, ROWS)),
@@ -75,6 +81,13 @@ def test_columns_go_by_number_and_a_bad_line_rejects_its_sentence(tmp_path):
     assert rejects == [(9, "wrong field count: 4 in place of 3", "New York NNP B-LOC\nis VB O")]
 
 
+@pytest.mark.parametrize("first", ["Jo", "Jo NNP", "New York NNP B-LOC"])
+def test_a_damaged_first_token_is_no_title(tmp_path, first):
+    (tmp_path / "f").write_text(f"{first}\nis VB O\n\n{CLEAN}")
+    sentences, _, rejects = read(tmp_path / "f")
+    assert (sentences, [row for _, _, row in rejects]) == (SENTENCES, [f"{first}\nis VB O"])
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_any_sentences_survive_any_cutting_of_their_bytes(tmp_path, monkeypatch, seed):
     draw = random.Random(seed)
@@ -91,7 +104,7 @@ def test_any_sentences_survive_any_cutting_of_their_bytes(tmp_path, monkeypatch,
 
 
 def test_a_file_without_sentence_ends_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(lines, "MAX_ROW_BYTES", 1000)
+    monkeypatch.setattr(limits, "MAX_ROW_BYTES", 1000)
     monkeypatch.setattr(lines, "BLOCK_BYTES", 300)
     (tmp_path / "f").write_text("a O\n" * 999)
     with pytest.raises(InputError, match="A blank line must end each sentence"):

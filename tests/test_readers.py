@@ -1,7 +1,6 @@
 import bz2
 import csv
 import gzip
-import io
 import json
 import random
 
@@ -11,9 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 from samples import DATA, needs_data, write_csv
+from saved_files import example, parquet_bytes, read, saved, workbook
 
 from tokenmill import InputError
-from tokenmill.io import check, corpus, inputs, lines
+from tokenmill.io import corpus, inputs, lines
 from tokenmill.spec import ReadSpec
 
 ROWS = [("NA", "1"), ("null", "0"), ("007", "1"), ("1e5", "0"), ('say "hi", café', "1")]
@@ -21,35 +21,7 @@ CLEAN = 'text,label\nNA,1\nnull,0\n007,1\n1e5,0\n"say ""hi"", café",1\n'
 PLAIN = "text\tlabel\n" + "".join(f"{text}\t{label}\n" for text, label in ROWS)
 
 
-def read(path, names=("text", "label"), span_bytes=1 << 20, **options):
-    """Returns the good rows, their lines, and each reject's line and reason."""
-    (file,) = inputs.list_files(path)
-    (reader,) = inputs.first_with_rows([inputs.open_file(file, ReadSpec(**options), names)], 1)
-    rows, numbers, rejects, above = [], [], [], 0
-    for span in reader.spans(span_bytes):
-        last = 0
-        for batch in inputs.read_columns(reader, span, names):
-            check.check_text(batch, names[:1])
-            rows += [tuple(row.values()) for row in batch.table.to_pylist()]
-            numbers += (batch.lines + above).tolist()
-            rejects += [(reject.line + above, reject.reason) for reject in batch.rejects]
-            last = batch.last_line
-        above += last
-    return rows, numbers, sorted(rejects)
-
-
-def saved(tmp_path, name, data):
-    (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
-    return tmp_path / name
-
-
-def example(text, label):
-    record = tf.train.Example()
-    record.features.feature["text"].bytes_list.value.extend(t.encode() for t in text)
-    record.features.feature["label"].int64_list.value.append(int(label))
-    return record.SerializeToString()
-
-
+OBJECTS = [{"label": int(y), "text": text, "more": {"score": float("nan")}} for text, y in ROWS]
 SAVED_FORMS = {
     "clean.csv": CLEAN,
     "mark.csv": "\ufeff" + CLEAN,
@@ -72,6 +44,28 @@ SAVED_FORMS = {
     ),
     "all_quoted.tsv": pd.DataFrame(ROWS, columns=["text", "label"]).to_csv(
         sep="\t", index=False, quoting=csv.QUOTE_ALL
+    ),
+    "row_ends.csv": CLEAN.replace(",1\n", ",1,,\r\n").replace("1e5,0", "1e5,0,,"),
+    "header_end.csv": CLEAN.replace("label", "label,,"),
+    "all_ends.tsv": PLAIN.replace("\n", "\t\t\n"),
+    "wide.csv": CLEAN.replace("\n", "," * 99 + "\n"),
+    "typed.csv": "id, text, label\n"
+    + "".join(f"7, {row[:-2]}, {row[-1]}\n" for row in CLEAN.splitlines()[1:]),
+    "twice_unused.csv": "".join(f"x,x,{row}\n" for row in CLEAN.splitlines()),
+    "array.json": json.dumps(OBJECTS),
+    "array.JSON.gz": gzip.compress(b"\xef\xbb\xbf" + json.dumps(OBJECTS, indent=2).encode()),
+    "indented.json": "\r\n".join(json.dumps(row, indent=2) for row in OBJECTS),
+    "rows.csv.zst": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "rows.xlsx": workbook(Sheet1=[("text", "label"), *((t, float(y)) for t, y in ROWS)]),
+    "report.XLSX": workbook(
+        Notes=[("Read me",)],
+        Empty=[],
+        Data=[("March",), (), (None, " Label", "TEXT"), (), *((7, y, t, " ") for t, y in ROWS)],
+    ),
+    "types.parquet": parquet_bytes(
+        text=pa.array([text for text, _ in ROWS], pa.large_string()).dictionary_encode(),
+        label=[float(label) for _, label in ROWS],
+        nothing=pa.nulls(5),
     ),
     "rows.csv.gz": gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode()),
     "rows.tsv.bz2": bz2.compress(PLAIN.encode()),
@@ -179,6 +173,53 @@ def test_bad_json_lines_are_rejected_alone(tmp_path):
     )
 
 
+def test_a_comma_in_a_text_is_not_taken_for_an_empty_last_column(tmp_path):
+    for end in ("", ","):
+        data = f"text,label\na,1{end}\nb,0{end}\nc,1{end}\nHi, you,{'1' if end else ''}\n"
+        rows, _, rejects = read(saved(tmp_path, "rows.csv", data))
+        assert (len(rows), rejects) == (3, [(5, "wrong field count: 3 in place of 2")])
+
+
+def test_bad_items_of_an_array_are_rejected_alone(tmp_path):
+    good = {"user": {"text": "a"}, "label": True}
+    data = json.dumps([{"label": 1}, good, None, {"user": {"text": ["a"]}}, good])
+    rows, numbers, rejects = read(saved(tmp_path, "rows.json", data), ["user.text", "label"])
+    assert (rows, numbers) == ([("a", "true")] * 2, [2, 5])
+    assert [line for line, _ in rejects] == [1, 3, 4]
+
+
+def test_sheets_that_could_each_be_meant_need_the_option(tmp_path):
+    sheets = {name: [("text", "label"), (), (f"{name}_x000D_", True)] for name in ("Old", "New")}
+    path = saved(tmp_path, "book.xlsx", workbook(**sheets))
+    with pytest.raises(InputError, match="Old, New. Name one with --sheet"):
+        read(path)
+    with pytest.raises(InputError, match='Did you mean "New"'):
+        read(path, sheet="News")
+    assert read(path, sheet="new") == ([("New\r", "true")], [3], [])
+    assert read(path, ["0"], sheet="Old", no_header=True)[0] == [("text",), ("Old\r",)]
+
+
+@pytest.mark.parametrize("pattern", ["", "/*", "/**", "/p[a-z]rt*"])
+def test_a_folder_of_parts_gives_its_data_alone(tmp_path, monkeypatch, pattern):
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / ("parts" if "[" in pattern else "é parts [1]")).mkdir()
+    for name in ("part-0.csv", "part-1.csv", "_SUCCESS", ".part-0.csv.crc", "~$part.xlsx"):
+        saved(folder, name, CLEAN)
+    found = inputs.list_files(folder.name + pattern)
+    assert [file.path for file in found] == [f"{folder}/part-{n}.csv" for n in range(2)]
+
+
+def test_a_linked_folder_is_read_once(tmp_path):
+    for name in ("all", "march"):
+        (tmp_path / name).mkdir()
+    saved(tmp_path / "march", "rows.csv", CLEAN)
+    for name in ("latest", "march"):
+        (tmp_path / "all" / name).symlink_to(tmp_path / "march")
+    assert [file.name for file in inputs.list_files(tmp_path / "all")] == [
+        f"{tmp_path}/all/latest/rows.csv"
+    ]
+
+
 def test_json_numbers_keep_their_spelling(tmp_path):
     path = saved(tmp_path, "rows.jsonl", '{"text": 1e5, "label": 0.50}')
     assert read(path)[0] == [("1e5", "0.50")]
@@ -223,19 +264,23 @@ def test_tfrecords_are_read(tmp_path, name, codec):
     assert (rows, [line for line, _ in rejects]) == (ROWS, [6, 7])
 
 
-def parquet_bytes():
-    pq.write_table(pa.table({"text": ["a"], "label": [1]}), buffer := io.BytesIO())
-    return buffer.getvalue()
-
-
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
         ("cut.csv.gz", gzip.compress(CLEAN.encode() * 99)[:-20], "cut.csv.gz cannot be read"),
-        ("cut.parquet", parquet_bytes()[:-9], "cut.parquet cannot be read"),
+        ("cut.parquet", parquet_bytes(text=["a"], label=[1])[:-9], "cut.parquet cannot be read"),
         ("cut.tfrecord", b"not records at all", "cut.tfrecord is damaged"),
-        ("long.csv", b"text,label\n" + b"x" * (9 << 20), "long.csv has a line of over 8 MB"),
-        ("array.json", '[{"text": "a"}]', "not JSON Lines"),
+        (
+            "long.csv",
+            b"text,label\n" + b"x" * (9 << 20),
+            "long.csv, line 2, starts a row of over 8 MB",
+        ),
+        ("texts.json", '["a", "b"]', "holds no JSON objects"),
+        ("prose.json", "Hello\n", "not JSON Lines"),
+        ("gap.json", '[{"text": "a", "label": 1}\n\n{}]', "gap.json, line 3, is not whole JSON"),
+        ("old.xls", b"\xd0\xcf", "Save it as .xlsx"),
+        ("fake.xlsx", CLEAN, "fake.xlsx cannot be read"),
+        ("none.csv.gz", b"", "none.csv.gz cannot be read"),
         ("typo.csv", "text,lable\na,1\n", 'no column "label".*Did you mean "lable"'),
         ("twice.csv", "text,label,text\na,1,b\n", '2 columns named "text"'),
         ("blank.csv", "\n\n", "blank.csv is empty"),

@@ -49,11 +49,11 @@ def exists(path: str) -> bool:
         return bool(name) and bucket.blob(name).exists()
 
 
-def size(path: str) -> int:
+def stamp(path: str) -> tuple[int, int]:
     bucket, name = _split(path)
     with _explaining(path):
         (blob := bucket.blob(name)).reload()
-    return blob.size
+    return blob.size, blob.generation
 
 
 def listing(folder: str) -> Iterator[tuple[str, int]]:

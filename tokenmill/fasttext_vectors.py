@@ -76,7 +76,7 @@ def _write_pieces(source: Any, spec: EmbedSpec, tokenizer: Tokenizer, target: IO
     space, end, nothing = pa.array([" ", "\n", ""], pa.large_string())
     first_reject = ""
     for reader in inputs.first_with_rows(corpus.open_all(source, spec), sys.maxsize):
-        for rows in corpus.read(reader, *reader.spans(1 << 62)):
+        for rows in corpus.read(reader, reader.whole()):
             counts.update(rows=len(rows.table), rejected=len(rows.rejects))
             for line, reason, *_ in [] if first_reject else sorted(rows.rejects)[:1]:
                 first_reject = f" The first is {reader.file.name}, line {line}: {reason}."

@@ -74,10 +74,10 @@ def for_tensorflow(path: str) -> str:
 def for_output(name: str, inputs: Iterable[str] = ()) -> str:
     """The absolute path of an --output folder, which may not be an input, nor hold one."""
     folder = for_tensorflow(name)
-    real = join(_resolve(folder), "")
+    real = join(resolve(folder), "")
     for path in inputs:
         # Deleting a link to an input would lose it too.
-        if join(_resolve(path), "").startswith(real) or absolute(path).startswith(folder + "/"):
+        if join(resolve(path), "").startswith(real) or absolute(path).startswith(folder + "/"):
             raise InputError(f"--output {name} holds the input {path}. Give another folder.")
     if os.path.isfile(folder):
         raise InputError(f"--output {name} is a file. Give a new or empty folder.")
@@ -88,7 +88,8 @@ def for_output(name: str, inputs: Iterable[str] = ()) -> str:
     return folder
 
 
-def _resolve(path: str) -> str:
+def resolve(path: str) -> str:
+    """The one name of a file that links may give several."""
     return os.path.realpath(absolute(path)) if is_local(path) else absolute(path)
 
 
@@ -107,7 +108,17 @@ def is_folder(path: str) -> bool:
 def size(path: str) -> int:
     if is_local(path):
         return os.path.getsize(path)
-    return cloud_storage.size(path) if _is_cloud(path) else int(_system(path).size(path))
+    return cloud_storage.stamp(path)[0] if _is_cloud(path) else int(_system(path).size(path))
+
+
+def stamp(path: str) -> tuple[int, object]:
+    """A file's size, and a value that changes whenever it is written."""
+    if is_local(path):
+        status = os.stat(path)
+        return status.st_size, status.st_mtime_ns
+    if _is_cloud(path):
+        return cloud_storage.stamp(path)
+    return size(path), _system(path).last_updated(path)
 
 
 def match(pattern: str, limit: int | None = None) -> dict[str, int]:
@@ -116,14 +127,23 @@ def match(pattern: str, limit: int | None = None) -> dict[str, int]:
     return dict(sorted((file.path, file.size_in_bytes) for file in found))
 
 
-def walk(folder: str) -> list[str]:
+def walk(folder: str, follows_links: bool = False) -> list[str]:
     """Returns the files below a folder, relative to it. The folder's name is not a glob."""
     if _is_cloud(folder):
         return sorted(name for name, _ in cloud_storage.listing(folder) if name[-1:] not in "/")
     if not is_local(folder):
         return [posixpath.relpath(path, folder) for path in match(join(folder, "**"))]
-    paths = (join(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    return sorted(posixpath.relpath(path, folder) for path in paths)
+    tree = os.walk(folder, onerror=_raise_if_forbidden, followlinks=follows_links)
+    below = ((posixpath.relpath(parent, folder), names) for parent, _, names in tree)
+    return sorted(
+        join(parent, name).removeprefix("./") for parent, names in below for name in names
+    )
+
+
+def _raise_if_forbidden(error: OSError) -> None:
+    # The lost+found of a fresh volume is no user's.
+    if isinstance(error, PermissionError) and not error.filename.endswith("/lost+found"):
+        raise error
 
 
 def open_bytes(path: str) -> BinaryIO:

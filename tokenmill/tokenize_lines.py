@@ -24,7 +24,7 @@ def tokenize_lines(name: str, source: str, spec: TokenizeSpec) -> Iterator[str]:
         return
     for file in [pipe.standard_input(reading)] if source == "-" else inputs.list_files(source):
         reader = text.Reader(file, reading, ())
-        for rows in reader.read(reader.spans(1 << 62)[0], ["text"]):
+        for rows in inputs.read_columns(reader, reader.whole(), ["text"]):
             check.check_text(rows, ())
             for reject in rows.rejects:
                 raise InputError(f"{file.name}, line {reject.line}, is not text. See --encoding.")
