@@ -44,6 +44,11 @@ def prepare(pipeline: beam.Pipeline, output: str, sources: Iterable[Any]) -> Non
         flink.configure(pipeline.options)
     else:
         return
+    if files.reads_as_glob(files.absolute(output)):  # Its other name holds on one machine only.
+        raise InputError(
+            f"--output {output} has a [ or \\, which TensorFlow takes for a glob on a cluster. "
+            "Give another folder."
+        )
     if not importlib.util.find_spec("pip"):  # Beam would run it to list the packages, and complain.
         debug = pipeline.options.view_as(pipeline_options.DebugOptions)
         debug.add_experiment("disable_logging_submission_environment")

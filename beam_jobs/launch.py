@@ -8,6 +8,7 @@ from tokenmill import manifest
 from tokenmill.beam_jobs import clusters, dataflow, runners
 from tokenmill.beam_jobs.progress import showing_progress
 from tokenmill.errors import InputError
+from tokenmill.writing import writing_to
 
 
 def launch(kind: Any, options: dict[str, Any]) -> manifest.Manifest:
@@ -18,6 +19,11 @@ def launch(kind: Any, options: dict[str, Any]) -> manifest.Manifest:
     own = [field.name for field in dataclasses.fields(kind.SPEC)]
     pipeline = runners.make_pipeline(runners.take_options(options, own))
     transform = kind(**options)
+    with writing_to(str(options["output"])):
+        return _run(pipeline, transform)
+
+
+def _run(pipeline: Any, transform: Any) -> manifest.Manifest:
     pipeline | transform
     job, is_local = transform.job, runners.is_local(pipeline.options)
     # Flink may repeat any step until the job has ended, so the temporary files must outlast it.
@@ -27,6 +33,10 @@ def launch(kind: Any, options: dict[str, Any]) -> manifest.Manifest:
     try:
         with showing_progress(job) if is_local else contextlib.nullcontext():
             runners.run(pipeline, job.input_bytes)
+    except KeyboardInterrupt:
+        if is_local:
+            job.output.free_scratch()
+        raise
     except Exception as error:
         # After any other error a cluster's job may be running still, out of our sight.
         if is_local or isinstance(error, InputError):

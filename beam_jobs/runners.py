@@ -6,7 +6,6 @@ import logging
 import os
 import re
 import shlex
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,9 +13,10 @@ import apache_beam as beam
 from apache_beam.options import pipeline_options
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-from apache_beam.transforms.environments import SubprocessSDKEnvironment
 
+from tokenmill import credentials
 from tokenmill.beam_jobs import clusters, dataflow, flink
+from tokenmill.beam_jobs.processes import ProcessRunner
 from tokenmill.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -46,6 +46,7 @@ def take_options(options: dict[str, Any], own: Sequence[str]) -> PipelineOptions
     standing = shlex.split(os.environ.get(OPTIONS_VARIABLE, ""))
     if isinstance(given, PipelineOptions):
         given = _as_given(given)
+    credentials.note_options(standing, named, given)
     if isinstance(given, Mapping):
         standing_values = _as_given(PipelineOptions(standing))
         return PipelineOptions.from_dictionary({**standing_values, **given, **named})
@@ -105,12 +106,8 @@ def _local_runner(options: PipelineOptions, input_bytes: int) -> FnApiRunner:
     is_large = cores > _MOST_THREADS and input_bytes > _BYTES_WORTH_PROCESSES
     if direct.direct_running_mode != "multi_processing" and not is_large:
         return FnApiRunner()
-    # Beam's own command for this mode would let each worker write to the terminal.
-    direct.direct_running_mode = "in_memory"
-    command = f"exec {shlex.quote(sys.executable)} -m apache_beam.runners.worker.sdk_worker_main"
-    if not logging.getLogger("apache_beam").isEnabledFor(logging.INFO):
-        command += " 2>/dev/null"
-    return FnApiRunner(SubprocessSDKEnvironment.from_command_string(command))
+    direct.direct_running_mode = "in_memory"  # Or else Beam would start processes of its own.
+    return ProcessRunner()
 
 
 @contextlib.contextmanager

@@ -7,7 +7,9 @@ from typing import Any
 import huggingface_hub
 
 from tokenmill import files
-from tokenmill.errors import InputError
+from tokenmill.errors import InputError, is_out_of_room
+
+_HUB_PATIENCE_SECONDS = 5
 
 
 class Checkpoint:
@@ -18,11 +20,15 @@ class Checkpoint:
         if files.is_folder(name):
             return
         try:
-            self.folder = huggingface_hub.snapshot_download(name, allow_patterns=list(wanted))
-        except (OSError, ValueError) as error:
+            self.folder = huggingface_hub.snapshot_download(
+                name, allow_patterns=list(wanted), local_files_only=not _hub_answers(name)
+            )
+        except Exception as error:  # Its HTTP library's errors are no OSError.
+            if is_out_of_room(error):
+                raise
             raise InputError(
-                f'"{name}" is not a file or folder here, nor a checkpoint that can be fetched from '
-                f"Hugging Face ({type(error).__name__}). Check the name and the network."
+                f'"{name}" is not a file or folder here, nor a checkpoint that is cached or can be '
+                f"fetched from Hugging Face ({type(error).__name__}). Check the name and the network."
             ) from error
 
     def path(self, filename: str) -> str | None:
@@ -37,6 +43,17 @@ class Checkpoint:
             return dict(json.loads(files.read(path))) if path else {}
         except (ValueError, TypeError) as error:
             raise InputError(f"{path} is not a JSON object ({error}). Restore it.") from error
+
+
+def _hub_answers(name: str) -> bool:
+    """A download would wait without end for a hub that is silent, even with the files cached."""
+    try:
+        huggingface_hub.model_info(name, timeout=_HUB_PATIENCE_SECONDS)
+    except huggingface_hub.errors.HfHubHTTPError:
+        pass  # The download deals with a refusal.
+    except Exception:
+        return False
+    return True
 
 
 def lasting_name(name: str) -> str:

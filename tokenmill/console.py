@@ -10,9 +10,12 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from types import ModuleType
+from typing import Any
 
 from rich import progress as rich_progress
 from rich.console import Console
+
+from tokenmill import credentials
 
 _LIBRARY_LOGGERS = ("", "absl", "tensorflow", "apache_beam", "huggingface_hub")
 
@@ -46,7 +49,8 @@ def quiet(verbose: bool) -> Iterator[None]:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", str(int(not sys.stderr.isatty())))
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
-        with warnings.catch_warnings(action=None if verbose else "ignore"):
+        action: Any = None if verbose else "ignore"
+        with warnings.catch_warnings(action=action), credentials.hidden_in_logs():
             yield
     finally:
         ours.removeHandler(handler)

@@ -1,15 +1,32 @@
 """The errors that are shown without a traceback, and the wording that their messages share."""
 
 import difflib
+import errno
+import os
 from collections.abc import Iterable
+
+from tokenmill import credentials
 
 
 class InputError(ValueError):
     """A problem with the user's files or options. The message names the cause and the remedy."""
 
+    def __init__(self, message: object = "") -> None:
+        super().__init__(credentials.hide(str(message)))
 
-class TrainingError(RuntimeError):
-    """Training went wrong in a way that the message explains."""
+
+class RunError(RuntimeError):
+    """A run failed through no fault of its input, in a way that the message explains."""
+
+
+class TrainingError(RunError):
+    """The loss or its gradient stopped being a number."""
+
+
+def is_out_of_room(error: BaseException) -> bool:
+    """Goes by the text, which is all that TensorFlow and a worker process pass on."""
+    codes = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return any(os.strerror(code) in str(error) for code in codes)
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:

@@ -19,6 +19,7 @@ from tokenmill.io import check, corpus, inputs, lines, tensors
 from tokenmill.spec import EmbedSpec
 from tokenmill.tokenizer import Tokenizer
 from tokenmill.transforms.vocabulary import SPACE_MARK
+from tokenmill.writing import writing_to
 
 
 def embed(source: Any, spec: EmbedSpec) -> manifest.Manifest:
@@ -28,9 +29,14 @@ def embed(source: Any, spec: EmbedSpec) -> manifest.Manifest:
         fasttext = importlib.import_module("fasttext")
     except ImportError as error:
         raise InputError('`embed` needs fastText. In the clone: pip install ".[embed]"') from error
+    with writing_to(spec.output):
+        return _embed(fasttext, source, spec)
+
+
+def _embed(fasttext: Any, source: Any, spec: EmbedSpec) -> manifest.Manifest:
     tokenizer, counts = Tokenizer.load(spec.tokenizer), {}
     found = [] if source is None or inputs.is_table(source) else inputs.list_files(source)
-    read = [*(file.path for file in found), files.join(files.absolute(spec.tokenizer), "")]
+    read = [*(file.path for file in found), *filter(files.exists, [spec.tokenizer])]
     output = Output.claim(spec.output, spec.overwrite, read, "embedding")
     if spec.fasttext:
         model = _load(fasttext, spec.fasttext)

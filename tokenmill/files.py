@@ -4,6 +4,8 @@ Beam takes seconds to import, so local paths do without it.
 """
 
 import contextlib
+import functools
+import hashlib
 import json
 import os
 import posixpath
@@ -15,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, TypeVar
 
 from tokenmill import cloud_storage
-from tokenmill.errors import InputError
+from tokenmill.errors import InputError, is_out_of_room
 
 join = posixpath.join
 Item = TypeVar("Item")
@@ -57,7 +59,12 @@ def absolute(path: str) -> str:
 
 
 def for_tensorflow(path: str) -> str:
-    """The absolute path of a folder that TensorFlow uses too. It knows fewer schemes than Beam."""
+    """The path of a folder that TensorFlow is to read."""
+    return unglobbed(_known_to_tensorflow(path))
+
+
+def _known_to_tensorflow(path: str) -> str:
+    """TensorFlow knows fewer schemes than Beam."""
     if not (scheme := _scheme(path)):
         return absolute(path)
     import tensorflow as tf
@@ -71,9 +78,27 @@ def for_tensorflow(path: str) -> str:
     return absolute(path)
 
 
+def reads_as_glob(path: str) -> bool:
+    """Whether TensorFlow, which takes the path of any saved variables for a glob, would miss it."""
+    return "[" in path or "\\" in path
+
+
+def unglobbed(folder: str) -> str:
+    """A name for a local folder that does not read as a glob. It lasts as long as this process."""
+    if not (reads_as_glob(folder) and os.path.isdir(folder)):
+        return folder
+    status = os.stat(folder)
+    return _alias(folder, os.getpid(), (status.st_dev, status.st_ino))
+
+
+@functools.cache
+def _alias(folder: str, process: int, _identity: object) -> str:
+    return f"/proc/{process}/fd/{os.open(folder, os.O_RDONLY)}"
+
+
 def for_output(name: str, inputs: Iterable[str] = ()) -> str:
     """The absolute path of an --output folder, which may not be an input, nor hold one."""
-    folder = for_tensorflow(name)
+    folder = _known_to_tensorflow(name)
     real = join(resolve(folder), "")
     for path in inputs:
         # Deleting a link to an input would lose it too.
@@ -81,11 +106,23 @@ def for_output(name: str, inputs: Iterable[str] = ()) -> str:
             raise InputError(f"--output {name} holds the input {path}. Give another folder.")
     if os.path.isfile(folder):
         raise InputError(f"--output {name} is a file. Give a new or empty folder.")
-    if "[" in folder:
+    if reads_as_glob(folder) and not is_local(folder):
         raise InputError(
-            f"--output {folder} has a [, which TensorFlow takes for a glob. Give another folder."
+            f"--output {folder} has a [ or \\, which TensorFlow takes for a glob in a bucket. "
+            "Give another folder."
         )
     return folder
+
+
+@contextlib.contextmanager
+def refusing_unwritable(folder: str) -> Iterator[None]:
+    """Goes around the first write to an --output folder."""
+    try:
+        yield
+    except OSError as error:
+        if is_out_of_room(error):
+            raise
+        raise InputError(f"--output {folder} cannot be written: {error}.") from error
 
 
 def resolve(path: str) -> str:
@@ -160,6 +197,11 @@ def read(path: str, start: int = 0, length: int = -1) -> bytes:
     with open_bytes(path) as stream:
         stream.seek(start)
         return stream.read(length)
+
+
+def checksum(path: str) -> str:
+    with open_bytes(path) as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def each(action: Callable[[Item], Result], items: Iterable[Item], folder: str) -> list[Result]:

@@ -1,9 +1,11 @@
 """A stored dataset as padded batches."""
 
+import contextlib
 import functools
 import hashlib
 import json
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -17,6 +19,8 @@ from tokenmill.transforms.vocabulary import Vocabulary
 # Records are stored shuffled; this only has to make one epoch differ from the next.
 _SHUFFLE_ROWS = 20_000
 _SHARDS_AT_ONCE = 8
+# A larger split is not read ahead for its checksums. Each of its records has one of its own.
+_MOST_BYTES_READ_TWICE = 1 << 30
 
 
 class Dataset:
@@ -26,6 +30,7 @@ class Dataset:
         self.spec, self.labels = self.manifest["spec"], self.manifest["labels"]
         counts = {k: v for k, v in self.manifest["splits"]["train"].items() if type(v) is int}
         self.task = task.load(self.manifest, counts)
+        self._checked: set[str] = set()
 
     @functools.cached_property
     def tokenizer(self) -> Vocabulary:
@@ -39,17 +44,47 @@ class Dataset:
         return self.manifest["splits"].get(split, {}).get("records", 0)
 
     def shards(self, split: str) -> list[str]:
-        """Returns the split's files, once each is seen to be there at its full size."""
+        """Returns the split's files, once each is seen to be there and whole."""
         if split not in self.manifest["splits"]:
             raise InputError(
                 f'{self.name} has no split "{split}". It has: {listed(self.manifest["splits"])}.'
             )
-        paths = []
-        for shard in self.manifest["splits"][split]["files"]:
-            paths.append(path := files.join(self.folder, shard["name"]))
+        shards = self.manifest["splits"][split]["files"]
+        if split not in self._checked:
+            self._check(shards, sum(shard["bytes"] for shard in shards) <= _MOST_BYTES_READ_TWICE)
+            self._checked.add(split)
+        return [files.join(self.folder, shard["name"]) for shard in shards]
+
+    def check_graph(self) -> None:
+        """The graph is needed only to export a model, which is too late to find that it is gone."""
+        names = self.manifest.get("files", ["transform_fn/saved_model.pb"])
+        for name in (n for n in names if n.startswith(("transform", "tokenizer/"))):
+            if not files.exists(files.join(self.folder, name)):
+                raise self._damaged(name)
+
+    @contextlib.contextmanager
+    def naming_damage(self) -> Iterator[None]:
+        """Goes around a pass over records. TensorFlow finds a damaged one, but not in which file."""
+        try:
+            yield
+        except (tf.errors.DataLossError, tf.errors.NotFoundError):
+            for split in self._checked:
+                self._check(self.manifest["splits"][split]["files"], by_checksum=True)
+            raise
+
+    def _check(self, shards: list[dict[str, Any]], by_checksum: bool) -> None:
+        def check(shard: dict[str, Any]) -> None:
+            path = files.join(self.folder, shard["name"])
             if not files.exists(path) or files.size(path) != shard["bytes"]:
-                raise InputError(f"{path} is missing or damaged. Copy or preprocess it again.")
-        return paths
+                raise self._damaged(shard["name"])
+            if by_checksum and files.checksum(path) != shard["sha256"]:
+                raise self._damaged(shard["name"])
+
+        files.each(check, shards, self.folder)
+
+    def _damaged(self, name: str) -> InputError:
+        path = files.join(self.name, name)
+        return InputError(f"{path} is missing or damaged. Copy or preprocess it again.")
 
     def records(self, split: str, seed: int | None = None) -> tf.data.Dataset:
         """Serialized records: as stored, or in the order that the seed gives."""
