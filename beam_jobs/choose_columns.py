@@ -34,8 +34,9 @@ def choose_columns(spec: PreprocessSpec, readers: Mapping[str, list[Reader]]) ->
         keep = tuple(dict.fromkeys([*own.OBVIOUS_KEEP, *keep]))
     spec = dataclasses.replace(spec, text=text or texts[0], label=label or labels[0], keep=keep)
     if columns.comparable(spec.label) in map(columns.comparable, spec.text):
+        role = own.LABEL_OPTION
         raise InputError(
-            f'"{spec.label}" is both a text and the {own.LABEL_OPTION}. Check --text and --{own.LABEL_OPTION}.'
+            f'"{spec.label}" is both a text and the {role}. Check --text and --{role}.'
         )
     for name in {*features.SEQUENCES, features.TOKENS_CUT, *own.FEATURES}.intersection(keep):
         raise InputError(f'--keep "{name}" would replace the feature of that name. Rename it.')

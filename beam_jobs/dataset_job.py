@@ -13,6 +13,7 @@ import pyarrow as pa
 from tokenmill import files
 from tokenmill.beam_jobs import targets
 from tokenmill.beam_jobs.choose_columns import choose_columns, expected_columns
+from tokenmill.beam_jobs.constraints import read_schema
 from tokenmill.beam_jobs.job import FILES_CHECKED_BEFORE_LAUNCH, Job
 from tokenmill.beam_jobs.output import Output
 from tokenmill.checkpoint import lasting_name
@@ -34,6 +35,7 @@ SPAN, LINE = "tokenmill:span", "tokenmill:line"
 class DatasetJob(Job):
     spec: PreprocessSpec
     checkpoint: str | None  # What training starts from by default.
+    own_schema: bytes = b""  # That of --schema, serialized.
 
     @property
     def task(self) -> task.Task:
@@ -121,7 +123,7 @@ def prepare(
     spec = choose_columns(spec, readers)
     named = {s: None if _is_in_memory(sources[s]) else inputs.patterns(sources[s]) for s in found}
     size = sum(file.size for file in every_file)
-    job = DatasetJob(spec, named, size, output, _name_checkpoint(spec))
+    job = DatasetJob(spec, named, size, output, _name_checkpoint(spec), read_schema(spec.schema))
     for split, opened in readers.items():
         for reader in opened:
             inputs.match_columns(reader, *job.column_kinds(split)[:2])

@@ -9,16 +9,20 @@ import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 from google.protobuf import text_format
+from tensorflow_metadata.proto.v0 import schema_pb2
 from tensorflow_transform import impl_helper
 from tensorflow_transform.tf_metadata import schema_utils
 
 from tokenmill import files
+from tokenmill.beam_jobs import constraints
 from tokenmill.beam_jobs.dataset_job import DatasetJob
 from tokenmill.beam_jobs.learn import LearnFromCounts, StoredCounts
 from tokenmill.io import tensors
 from tokenmill.io.spool import Chunk
 from tokenmill.transforms import assets, features, word_counts
 from tokenmill.transforms.vocabulary import Vocabulary
+
+_SCHEMA = "schema.pbtxt"
 
 
 class BuildGraph(beam.PTransform):
@@ -103,11 +107,29 @@ def _stage_graph(
     raw = tft.DatasetMetadata.from_feature_spec(
         {name: tf.io.FixedLenFeature([], tf.string) for name in job.task.columns}
     )
-    schemas = {
-        layout.RAW_METADATA_DIR: raw.schema,
-        layout.TRANSFORMED_METADATA_DIR: _describe_records(stored, job).schema,
-    }
-    for folder, schema in schemas.items():
-        files.write(staged(folder, "schema.pbtxt"), text_format.MessageToBytes(schema))
-    if asset_map:
-        files.write_json(staged(layout.TRANSFORMED_METADATA_DIR, layout.ASSET_MAP), asset_map)
+    files.write(staged(layout.RAW_METADATA_DIR, _SCHEMA), text_format.MessageToBytes(raw.schema))
+    _stage_schema(_describe_records(stored, job).schema, asset_map, job)
+
+
+def _stage_schema(schema: schema_pb2.Schema, asset_map: dict[str, str], job: DatasetJob) -> None:
+    staged, layout, tokenizer = job.output.staged, tft.TFTransformOutput, job.tokenizer()[0]
+    listing = "vocab"
+    if not tokenizer.vocabulary_file.endswith(".txt"):  # A domain needs a piece to a line.
+        listing, asset_map = "pieces", asset_map | {"pieces": "pieces.txt"}
+        lines = (piece.replace("\n", "\\n") + "\n" for piece in tokenizer.pieces)
+        path = staged(layout.TRANSFORM_FN_DIR, "assets", asset_map[listing])
+        files.write(path, "".join(lines).encode())
+    rules = constraints.Rules(job.spec, tokenizer, listing, is_pretrained=bool(job.checkpoint))
+    schema = rules.add_to(schema, job.task.id_features(tokenizer), job.own_schema)
+    folder = staged(layout.TRANSFORMED_METADATA_DIR)
+    files.write(files.join(folder, _SCHEMA), text_format.MessageToBytes(schema, as_utf8=True))
+    files.write_json(files.join(folder, layout.ASSET_MAP), asset_map)
+
+
+def staged_schema(job: DatasetJob) -> schema_pb2.Schema:
+    """The records' schema, with the constraints on them."""
+    return _read_schema(job.output.staged(tft.TFTransformOutput.TRANSFORMED_METADATA_DIR))
+
+
+def _read_schema(folder: str) -> schema_pb2.Schema:
+    return text_format.Parse(files.read(files.join(folder, _SCHEMA)), schema_pb2.Schema())

@@ -10,6 +10,7 @@ from tokenmill.beam_jobs import clusters
 from tokenmill.beam_jobs.dataset_job import prepare
 from tokenmill.beam_jobs.deal import deal
 from tokenmill.beam_jobs.graph import BuildGraph
+from tokenmill.beam_jobs.measure import Measures
 from tokenmill.beam_jobs.publish import Publish
 from tokenmill.beam_jobs.read import ReadAndSpool, pipeline_of
 from tokenmill.beam_jobs.transform import TransformPart
@@ -50,5 +51,7 @@ class Preprocess(beam.PTransform):
         everything = spooled | beam.combiners.ToList()
         parts = everything | beam.FlatMap(deal, job) | "SpreadParts" >> beam.Reshuffle()
         graph = spooled | BuildGraph(job)
-        written = parts | beam.ParDo(TransformPart(job), beam.pvalue.AsList(graph))
-        return (everything, written, graph) | Publish(job)
+        transform = beam.ParDo(TransformPart(job), beam.pvalue.AsList(graph))
+        written, measured = parts | transform.with_outputs(TransformPart.MEASURES, main="written")
+        measures = measured | beam.CombinePerKey(Measures.merge)
+        return (everything, written, measures, graph) | Publish(job)

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 from apache_beam.pvalue import AsList, AsSingleton
 
-from tokenmill import files, manifest
-from tokenmill.beam_jobs import deal, finish, rejects
+from tokenmill import files, manifest, report
+from tokenmill.beam_jobs import deal, finish, rejects, statistics
 from tokenmill.beam_jobs.dataset_job import DatasetJob
+from tokenmill.beam_jobs.measure import Measures
 from tokenmill.beam_jobs.read import Spooled
 from tokenmill.beam_jobs.spans import origins_of
 from tokenmill.beam_jobs.transform import Written
@@ -25,14 +26,14 @@ class _Shard(NamedTuple):
 
 
 class Publish(beam.PTransform):
-    """Takes the list of what was spooled, the written parts, and the sign that the graph is staged."""
+    """Takes the list of what was spooled, the written parts, each split's measures, and the graph."""
 
     def __init__(self, job: DatasetJob) -> None:
         super().__init__()
         self._job = job
 
     def expand(self, inputs: tuple[beam.PCollection, ...]) -> beam.PCollection:
-        job, (everything, written, graph) = self._job, inputs
+        job, (everything, written, measures, graph) = self._job, inputs
         origins = AsSingleton(everything | beam.Map(origins_of))
         staged_rejects = (
             (everything | "Spooled" >> beam.FlatMap(list), written)
@@ -45,11 +46,8 @@ class Publish(beam.PTransform):
             | "SpreadShards" >> beam.Reshuffle()
             | beam.Map(_stage_shard, job)
         )
-        return (
-            everything
-            | beam.Map(_sum_up, AsList(shards), AsList(staged_rejects), origins, AsList(graph), job)
-            | finish.PutInPlace(job)
-        )
+        results = map(AsList, (shards, staged_rejects, measures, graph))
+        return everything | beam.Map(_sum_up, *results, origins, job) | finish.PutInPlace(job)
 
 
 def _list_shards(
@@ -83,19 +81,26 @@ def _sum_up(
     spooled: Sequence[Spooled],
     shards: Sequence[tuple[_Shard, dict[str, Any]]],
     rejected: Sequence[rejects.Rejects],
-    origins: rejects.Origins,
+    measures: Sequence[tuple[str, Measures]],
     _graph_is_staged: Any,
+    origins: rejects.Origins,
     job: DatasetJob,
 ) -> manifest.Manifest:
-    splits = {}
+    splits, results = {}, {}
     for split in job.splits:
         own = sorted((pair for pair in shards if pair[0].split == split), key=lambda p: p[0].name)
         counts = collections.Counter(examples=0, records=0, truncated=0)
+        result = results[split] = statistics.Result(dict(measures).get(split, Measures()))
         for part in (part for shard, _ in own for part in shard.parts):
             counts.update(part.counts)
+            result.empty.update(part.empty)
+        for task in (task for task in spooled if task.input == split):
+            result.empty.update(task.empty)
+        for file in (file for file in rejected if file.split == split):
+            result.rejected.update(file.reasons)
         splits[split] = {
             **counts,
-            "rejected": sum(file.count for file in rejected if file.split == split),
+            "rejected": result.rejected.total(),
             "labelled": deal.has_labels(spooled, split),
             "files": [entry for _, entry in own],
         }
@@ -109,7 +114,12 @@ def _sum_up(
         reject_reasons=rejects.commonest(rejected, origins),
         spec={**job.inputs, **dataclasses.asdict(job.spec)},
     )
-    if problem := _find_problem(splits, job):
+    found = statistics.stage(results, contents, job)
+    contents["warnings"] = found["warnings"]
+    problem = _find_problem(splits, job) or "\n".join(found["errors"])
+    page = report.of_dataset(job.output.staged(), contents, found, problem)
+    files.write(job.output.staged(report.FILENAME), page)
+    if problem:
         finish.fail(problem, job, rejected, contents["reject_reasons"])
     for name, value in job.task.json_files(contents["labels"]).items():
         files.write_json(job.output.staged(name), value)

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import apache_beam as beam
@@ -15,7 +15,7 @@ from tokenmill.beam_jobs.rejects import Rejects
 from tokenmill.beam_jobs.settle import SettleOrder, hash_rows
 from tokenmill.beam_jobs.spans import ListTasks, Span, Task, first_id
 from tokenmill.io import check, inputs
-from tokenmill.io.reader import File, Rows
+from tokenmill.io.reader import File, Reject, Rows
 from tokenmill.io.spool import Chunk
 
 MISSING_LABEL = "missing label"
@@ -30,6 +30,7 @@ class Spooled:
     spans: list[Span] = dataclasses.field(default_factory=list)
     chunks: dict[str, list[Chunk]] = dataclasses.field(default_factory=dict)
     rejects: list[Rejects] = dataclasses.field(default_factory=list)
+    empty: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     has_labels: bool = False
 
 
@@ -55,6 +56,12 @@ class ReadAndSpool(beam.PTransform):
 
 def pipeline_of(inputs: Any) -> beam.Pipeline:
     return (next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs).pipeline
+
+
+def empty_columns(rejects: Iterable[Reject]) -> Iterator[str]:
+    """Names a column once for each rejected row in which it is blank."""
+    for row in (reject.row for reject in rejects if isinstance(reject.row, dict)):
+        yield from (name for name, value in row.items() if not str(value or "").strip())
 
 
 def _read_files(task: Task, job: DatasetJob) -> Spooled:
@@ -94,6 +101,7 @@ class _Spooler:
                 name = f"{result.input}-{result.key:x}-{len(result.rejects)}"
                 found = [(span_id, reject) for reject in rows.rejects]
                 result.rejects.append(Rejects.write(self.job, name, result.input, found))
+                result.empty.update(empty_columns(rows.rejects))
             table = rows.table.append_column(SPAN, pa.array(np.full(len(rows.lines), span_id)))
             table = table.append_column(LINE, pa.array(rows.lines, pa.int64()))
             for split, taken in self._split(table).items():

@@ -14,7 +14,9 @@ from apache_beam.utils.shared import Shared
 from tokenmill import files
 from tokenmill.beam_jobs.dataset_job import LINE, SPAN, DatasetJob
 from tokenmill.beam_jobs.deal import Part
-from tokenmill.beam_jobs.read import MISSING_LABEL
+from tokenmill.beam_jobs.graph import staged_schema
+from tokenmill.beam_jobs.measure import Measures, Meter
+from tokenmill.beam_jobs.read import MISSING_LABEL, empty_columns
 from tokenmill.beam_jobs.rejects import Rejects
 from tokenmill.io import check, tensors, tf_example, tfrecord
 from tokenmill.io.reader import Reject
@@ -36,31 +38,41 @@ class Written:
     path: str
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     rejects: list[Rejects] = dataclasses.field(default_factory=list)
+    empty: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
 
 class TransformPart(beam.DoFn):
-    """Stands in for tft_beam.TransformDataset, between whose steps Beam pickles whole batches."""
+    """Stands in for tft_beam.TransformDataset, between whose steps Beam pickles whole batches.
+
+    Yields what it wrote and, under `MEASURES`, each part's split and measures.
+    """
+
+    MEASURES = "measures"
 
     def __init__(self, job: DatasetJob) -> None:
         self._job, self._shared = job, Shared()
 
-    def process(self, part: Part, _graph_is_staged: Any) -> Iterator[Written]:
+    def process(self, part: Part, _graph_is_staged: Any) -> Iterator[Any]:
         job, task = self._job, self._job.task
         self._graph = self._shared.acquire(lambda: _load_graph(job))
         name = f"{part.split}-part-{part.number}"
         written = Written(part.split, part.shard, part.number, job.output.temp("parts", name))
         table = part.read(job)
         rejects: list[tuple[int, Reject]] = []
+        meter, measured = Meter(job, staged_schema(job), part.has_labels), []
         rows = len(table) * _BATCH_BYTES // table.nbytes + 1
         rows = min(rows, _BATCH_IDS // job.spec.max_length) if job.spec.pad else rows
         with files.create(written.path) as stream:
             for start in range(0, len(table), rows):
                 raw = table.slice(start, rows)
-                batch = tensors.to_batch(self._graph(tensors.from_table(raw, task.columns)))
+                inputs = tensors.from_table(raw, task.columns)
+                batch = tensors.to_batch(self._graph(inputs))
                 if part.has_labels and task.lacks_label(batch).any():
                     is_rejected, owners = _find_unlabelled(len(raw), batch, task)
                     rejects += _label_rejects(raw.filter(is_rejected), job)
                     raw, batch = raw.filter(~is_rejected), batch.filter(~is_rejected[owners])
+                    inputs = tensors.from_table(raw, task.columns)
+                measured.append(meter.measure(raw, inputs, batch))
                 cut = int(np.count_nonzero(batch[features.TOKENS_CUT].flatten()))
                 written.counts.update(
                     task.tally(raw, batch), examples=len(raw), records=len(batch), truncated=cut
@@ -69,7 +81,9 @@ class TransformPart(beam.DoFn):
                 stream.write(tfrecord.frame(records))
         if rejects:
             written.rejects.append(Rejects.write(job, name, part.split, rejects))
+            written.empty.update(empty_columns(reject for _, reject in rejects))
         yield written
+        yield beam.pvalue.TaggedOutput(self.MEASURES, (part.split, Measures.merge(measured)))
 
 
 def _load_graph(job: DatasetJob) -> Callable[[features.Tensors], features.Tensors]:

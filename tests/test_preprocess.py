@@ -82,6 +82,7 @@ def test_records_and_the_moved_graph_both_equal_transformers(tmp_path, pad):
         tokenizer=UNCASED,
         max_length=24,
         pad=pad,
+        min_coverage=0,
         output=tmp_path / "made",
     )
     folder = shutil.move(tmp_path / "made", tmp_path / "moved")
@@ -121,7 +122,7 @@ def test_shards_are_mixed_complete_and_the_same_on_any_workers(tmp_path, vocab, 
 
     def run(name, **options):
         return tokenmill.preprocess(
-            source, tokenizer=vocab, keep="id", output=tmp_path / name, **options
+            source, tokenizer=vocab, keep="id", min_coverage=0, output=tmp_path / name, **options
         )
 
     manifest = run("one", direct_num_workers=1)
@@ -142,6 +143,8 @@ def test_shards_are_mixed_complete_and_the_same_on_any_workers(tmp_path, vocab, 
 
     processes = run("three", direct_num_workers=3, direct_running_mode="multi_processing")
     assert checksums(processes) == checksums(manifest)
+    for name in ("stats/statistics.json", "stats/Split-train/FeatureStats.pb", "report.html"):
+        assert (tmp_path / "three" / name).read_bytes() == (tmp_path / "one" / name).read_bytes()
     run("reseeded", seed=5, train_shards=7)
     assert list(map(int, column(tmp_path / "reseeded", "id", "valid"))) != valid
     assert (tmp_path / "reseeded" / "train-00006-of-00007").exists()
@@ -191,6 +194,7 @@ def test_too_many_rejects_fail_and_the_next_run_replaces_what_is_left(tmp_path, 
     assert sorted(path.name for path in output.iterdir() if path.is_file()) == [
         "manifest.json",
         "notes.txt",
+        "report.html",
         "train-00000-of-00001",
     ]
     assert not (output / "_tokenmill_unfinished").exists()
@@ -279,7 +283,7 @@ def test_regression_takes_scores_and_rejects_the_rest(tmp_path, vocab):
 def test_a_pcollection_gives_the_same_shards_however_it_is_batched(tmp_path, vocab, small_sizes):
     rows = [{"text": f"good {n}", "label": n % 11, "id": n} for n in range(900)]
     batches = [pa.RecordBatch.from_pylist(rows[::-1][at : at + 70]) for at in range(0, 900, 70)]
-    options = {"tokenizer": vocab, "keep": "id"}
+    options = {"tokenizer": vocab, "keep": "id", "min_coverage": 0}
     with beam.Pipeline(FnApiRunner()) as pipeline:
         pipeline | beam.Create(rows) | tokenmill.Preprocess(output=tmp_path / "dicts", **options)
     with beam.Pipeline(FnApiRunner()) as pipeline:

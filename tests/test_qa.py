@@ -1,3 +1,4 @@
+import collections
 import itertools
 import json
 import random
@@ -98,6 +99,14 @@ def test_windows_equal_transformers_from_every_format(tmp_path, name):
     options = {"task": "qa", "tokenizer": name, "max_length": 32, "stride": 5}
     manifest = tokenmill.preprocess(frame, valid=sources, output=tmp_path / "data", **options)
     assert_windows_equal_transformers(records(tmp_path / "data", "valid"), rows, name, 32, 5)
+    found = tokenmill.inspect(tmp_path / "data", split="valid", rows=1000)
+    uncut = transformers.AutoTokenizer.from_pretrained(name)(
+        list(frame.question), list(frame.context)
+    )
+    whole = found["statistics"]["splits"]["valid"]["sequences"]["input_word_ids"]["whole_lengths"]
+    assert whole["histogram"] == collections.Counter(str(len(ids)) for ids in uncut["input_ids"])
+    shown = [row["text"].count(" [good film](answer)") for row in found["rows"]]
+    assert shown == [r["end_position"] != [0] for r in records(tmp_path / "data", "valid")]
     counts = manifest["splits"]["train"]
     assert (counts["examples"], counts["unanswerable"]) == (60, 12) and counts["records"] > 80
 
@@ -127,7 +136,7 @@ def test_bad_and_odd_rows(tmp_path, vocab):
     options = {"task": "qa", "tokenizer": vocab, "max_length": 16, "output": tmp_path / "data"}
     with pytest.raises(InputError, match="Make it 133 or more, or lower --stride"):
         tokenmill.preprocess(tmp_path / "rows.jsonl", **options)
-    options |= {"stride": 4, "max_rejected": 1, "valid_fraction": 0.5}
+    options |= {"stride": 4, "max_rejected": 1, "valid_fraction": 0.5, "min_coverage": 0}
     test = pd.DataFrame(rows[:1]).drop(columns="answers")
     manifest = tokenmill.preprocess(tmp_path / "rows.jsonl", test=test, **options)
     assert [(entry["line"], entry["reason"]) for entry in rejects(tmp_path / "data")] == [

@@ -1,3 +1,4 @@
+import collections
 import json
 import random
 import types
@@ -51,6 +52,7 @@ def test_every_word_is_tagged_once_as_transformers_aligns_it(tmp_path, name, pad
     rows = pd.DataFrame({"tokens": [draw.choices(words, k=draw.randint(1, 30)) for _ in range(40)]})
     rows["tags"], rows["id"] = [draw.choices("012", k=len(t)) for t in rows.tokens], range(40)
     options = {"task": "tag", "tokenizer": name, "max_length": 16, "pad": pad, "keep": "id"}
+    options["min_coverage"] = 0
     counts = tokenmill.preprocess(rows, valid=rows, output=tmp_path, **options)["splits"]["valid"]
     stored, reference = records(tmp_path, "valid"), transformers.AutoTokenizer.from_pretrained(name)
     assert counts["examples"] == 40 < counts["records"] == len(stored)
@@ -97,6 +99,10 @@ def test_a_word_vocabulary_gives_sentences_and_trains_from_scratch(tmp_path):
         {"sentence": [words.index("U.S."), 1], "tags": [-1, -1], "window": [0]}
     ]
     assert [entry["reason"] for entry in rejects(data)] == ["more or fewer tags than tokens"]
+    shown = tokenmill.inspect(data, split="valid", rows=1)
+    assert shown["rows"][0]["text"] == "U.S. [good](B-GOOD)"
+    assert shown["statistics"]["splits"]["train"]["labels"] == collections.Counter(rows.tags.sum())
+    assert shown["statistics"]["splits"]["test"]["unknown_words"]["words"] == {"unseen": 1}
     assert tokenmill.train(data, output=tmp_path / "model", epochs=20)["valid"]["f1"] > 0.9
     assert next(tokenmill.predict(tmp_path / "model", tmp_path / "rows.csv"))["tokens"] == [
         "U.S.",

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tokenmill.api import embed, evaluate, learn_vocab, predict, preprocess, train
+from tokenmill.api import embed, evaluate, inspect, learn_vocab, predict, preprocess, train
 from tokenmill.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
@@ -18,8 +18,10 @@ __all__ = [
     "Preprocess",
     "Tokenizer",
     "TrainingError",
+    "beam_search",
     "embed",
     "evaluate",
+    "inspect",
     "learn_vocab",
     "load_dataset",
     "predict",
@@ -32,6 +34,7 @@ _LAZY = {
     "PieceVectors": "tokenmill.piece_vectors",
     "Preprocess": "tokenmill.beam_jobs.preprocess",
     "Tokenizer": "tokenmill.tokenizer",
+    "beam_search": "tokenmill.trainer.decoding",
     "load_dataset": "tokenmill.trainer.dataset",
 }
 

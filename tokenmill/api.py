@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokenmill import console
+from tokenmill import console, inspection
 from tokenmill.options import build
-from tokenmill.spec import EmbedSpec, EvaluateSpec, PredictSpec, TrainSpec
+from tokenmill.spec import EmbedSpec, EvaluateSpec, InspectSpec, PredictSpec, TrainSpec
 
 
 def preprocess(
@@ -44,6 +44,16 @@ def embed(input: Any = None, *, verbose: bool = False, **options: Any) -> dict[s
     spec = build(EmbedSpec, options)
     with console.quiet(verbose):
         return console.import_quietly("tokenmill.fasttext_vectors", verbose).embed(input, spec)
+
+
+def inspect(data: Any, **options: Any) -> dict[str, Any]:
+    """Returns a dataset's `manifest`, its `statistics` and its first `rows`, decoded.
+
+    inspect("data", rows=1)["rows"][0]["text"]  ->  "[CLS] Where is my parcel ? [SEP]"
+
+    The options are the fields of `tokenmill.spec.InspectSpec`.
+    """
+    return inspection.inspect(str(data), build(InspectSpec, options))
 
 
 def train(data: Any, *, verbose: bool = False, **options: Any) -> dict[str, Any]:

@@ -13,12 +13,13 @@ from typing import Annotated, Any
 
 import typer
 
-from tokenmill import api, console, summary
+from tokenmill import api, console, inspection, summary
 from tokenmill.errors import InputError, TrainingError, did_you_mean
 from tokenmill.options import Paths, build, flag
 from tokenmill.spec import (
     EmbedSpec,
     EvaluateSpec,
+    InspectSpec,
     PredictSpec,
     PreprocessSpec,
     TokenizeSpec,
@@ -112,7 +113,20 @@ def preprocess(
         train, valid=valid, test=test, verbose=verbose, beam_options=beam_options, **options
     )
     if manifest:  # A Dataflow template has yet to run.
-        print(summary.describe_dataset(options["output"], manifest))
+        folder = manifest["spec"]["output"]
+        print(summary.describe_dataset(folder, manifest, inspection.read_statistics(folder)))
+
+
+@app.command("inspect")
+@_with_options(InspectSpec)
+def inspect_dataset(
+    data: Data,
+    as_json: Annotated[bool, typer.Option("--json", help="Write one JSON object.")] = False,
+    **options: Any,
+) -> None:
+    """Show a dataset's summary and its first rows, decoded."""
+    found = api.inspect(data, **options)
+    print(json.dumps(found) if as_json else summary.describe_inspection(data, found))
 
 
 @app.command(context_settings={"ignore_unknown_options": True})

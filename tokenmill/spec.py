@@ -11,7 +11,7 @@ from tokenmill.options import option
 
 # Each task is the module of that name in `transforms` and in `trainer`, each format one in `io`.
 TASKS = ("classify", "regress", "tag", "qa", "seq2seq")
-FORMATS = ("csv", "tsv", "jsonl", "parquet", "tfrecord", "text", "conll", "squad")
+FORMATS = ("csv", "tsv", "jsonl", "parquet", "tfrecord", "text", "conll", "squad", "xlsx")
 VOCABULARY_KINDS = ("word", "char", "wordpiece", "unigram", "bpe")
 SPLITS = ("train", "valid", "test")
 N_BEST = 20
@@ -182,10 +182,24 @@ class PreprocessSpec(RowSpec, LearnSpec):
     no_special_tokens: bool = option(False, "Join the segments without [CLS] and [SEP].")
     train_shards: int | None = option(None, "How many training files.", least=1, most=99999)
     valid_shards: int | None = option(None, "How many validation files.", least=1, most=99999)
+    min_coverage: float | None = option(
+        None,
+        "Fail when a smaller share of the training tokens is known: by default 0.9, or 0 for a"
+        " learned vocabulary.",
+        least=0,
+        most=1,
+    )
+    min_avg_token_length: float | None = option(
+        None, "Fail when the known training tokens have fewer characters: by default 1.", least=0
+    )
+    schema: str | None = option(
+        None, "Constraints of your own, as a Schema in text format.", metavar="FILE"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.tokenizer, self.label = str(self.tokenizer), str(self.label)
+        self.schema = self.schema and str(self.schema)
         self.target, self.valid_target, self.test_target = map(
             _names, (self.target, self.valid_target, self.test_target)
         )
@@ -195,6 +209,15 @@ class PreprocessSpec(RowSpec, LearnSpec):
             raise InputError(
                 "--reserved and --min-count shape a new vocabulary: see --learn-vocab."
             )
+
+
+@dataclasses.dataclass(kw_only=True)
+class InspectSpec:
+    """The options of `inspect`."""
+
+    rows: int = option(5, "How many records to decode.", least=0)
+    split: str = option("train", "The split to take them from.", choices=SPLITS)
+    verify: bool = option(False, "Check every shard against the manifest's checksum.")
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -265,7 +288,9 @@ class TrainSpec(DecodeSpec):
     batch_size: int = option(32, "Rows in a pass, over all replicas together.", least=1)
     accumulate: int = option(1, "Passes whose gradients make one update.", least=1)
     learning_rate: float = option(
-        None, "The peak rate: by default 2e-5, or from scratch one that suits the size.", least=0
+        None,
+        "The peak rate: by default 2e-5, 1e-4 for T5, or from scratch one that suits the size.",
+        least=0,
     )
     warmup: float = option(0.1, "The share of updates over which the rate rises.", least=0, most=1)
     weight_decay: float = option(0.01, "AdamW's decay. Biases and norms get none.", least=0)

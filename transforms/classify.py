@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.transforms import features, labels
+from tokenmill.transforms import encode, features, labels
 from tokenmill.transforms.features import Tensors
 from tokenmill.transforms.task import Problems
 from tokenmill.transforms.vocabulary import Vocabulary
@@ -18,7 +18,10 @@ class Classify(labels.LabelledTask):
     def preprocessing_fn(self, inputs: Tensors, tokenizer: Vocabulary, folder: str) -> Tensors:
         written = inputs[self.spec.label]
         ids = labels.look_up(written, self.names_in_graph(written, folder, labels.order))
-        return {**features.encode_texts(inputs, self.spec, tokenizer), features.LABEL: ids}
+        return {**encode.encode_texts(inputs, self.spec, tokenizer), features.LABEL: ids}
 
     def lacks_label(self, records: pa.RecordBatch) -> np.ndarray:
-        return records[features.LABEL].values.to_numpy() < 0
+        return self.label_values(records) < 0
+
+    def label_values(self, records: pa.RecordBatch) -> np.ndarray:
+        return records[features.LABEL].values.to_numpy()

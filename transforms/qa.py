@@ -16,7 +16,7 @@ import tensorflow as tf
 
 from tokenmill import lists
 from tokenmill.errors import InputError
-from tokenmill.transforms import answers, features, labels, windows
+from tokenmill.transforms import answers, encode, features, labels, windows
 from tokenmill.transforms.by_word import Cut, rows_of
 from tokenmill.transforms.features import Tensors
 from tokenmill.transforms.runs import gather_runs, split_lists
@@ -28,6 +28,7 @@ class Qa(Task):
     OBVIOUS_TEXT = (("question", "context"),)
     OBVIOUS_LABELS = ("answers",)
     OBVIOUS_KEEP = ("id",)
+    LABEL_UNIT = "tokens in the answer"
     TEXTS = 2
     MAX_LENGTH = 384
     STRIDE = 128
@@ -47,7 +48,7 @@ class Qa(Task):
 
     def check_room(self, tokenizer: Vocabulary) -> None:
         spec = self.spec
-        least = features.choose_template(spec, tokenizer).size(2) + spec.stride + 2
+        least = encode.choose_template(spec, tokenizer).size(2) + spec.stride + 2
         if spec.max_length < least:
             raise InputError(
                 f"--max-length {spec.max_length} with --stride {spec.stride} leaves no room for a "
@@ -70,7 +71,7 @@ class Qa(Task):
         return changed, {"an answer is not at its offset": remarks}
 
     def preprocessing_fn(self, inputs: Tensors, tokenizer: Vocabulary, folder: str) -> Tensors:
-        spec, template = self.spec, features.choose_template(self.spec, tokenizer)
+        spec, template = self.spec, encode.choose_template(self.spec, tokenizer)
         questions, contexts = (inputs[name] for name in spec.text)
         room = spec.max_length - template.size(2)
         # A question leaves at least a quarter of what is not overlap to new context.
@@ -87,7 +88,7 @@ class Qa(Task):
         found = windows.cut_windows(tf.range(splits[-1] + 1), splits, left, spec.stride)
         layout = windows.Layout([question], ids, found, template)
         sequences = {
-            **features.sequences(layout.ids, layout.segment_ids),
+            **encode.sequences(layout.ids, layout.segment_ids),
             features.TOKEN_STARTS: layout.line_up(context.starts, 0),
             features.TOKEN_ENDS: layout.line_up(context.ends, 0),
         }
@@ -96,7 +97,7 @@ class Qa(Task):
         written = [inputs[name] for name in self.label_columns]
         given = gather_runs(*split_lists(tf.concat([written[0], [""]], 0)), sources)
         return {
-            **features.complete(sequences, lost, inputs, spec, tokenizer, found),
+            **encode.complete(sequences, lost, inputs, spec, tokenizer, found),
             **_place_answers(written, context, found, layout.first_places),
             features.CONTEXT: tf.gather(tf.concat([contexts, [""]], 0), sources),
             features.ANSWERS: tf.RaggedTensor.from_row_splits(*given, validate=False),
@@ -104,6 +105,16 @@ class Qa(Task):
 
     def lacks_label(self, records: pa.RecordBatch) -> np.ndarray:
         return records[features.START].values.to_numpy() < 0
+
+    def label_values(self, records: pa.RecordBatch) -> np.ndarray:
+        sizes = records[features.ANSWER_SPAN].values.to_numpy()[2::3]
+        return sizes[records[features.WINDOW].values.to_numpy() == 0]
+
+    def new_tokens(self, records: pa.RecordBatch, tokens: np.ndarray) -> np.ndarray:
+        ends = records[features.TOKEN_ENDS]
+        of_context = np.diff(np.searchsorted(np.flatnonzero(ends.values), ends.offsets))
+        is_first = records[features.WINDOW].values.to_numpy() == 0
+        return np.where(is_first, tokens, of_context - self.spec.stride)
 
     def tally(self, rows: pa.Table, records: pa.RecordBatch) -> dict[str, int]:
         firsts = records.filter(records[features.WINDOW].flatten().to_numpy() == 0)

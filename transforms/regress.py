@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from tokenmill.transforms import features
+from tokenmill.transforms import encode, features
 from tokenmill.transforms.features import Tensors
 from tokenmill.transforms.task import Problems, Task
 from tokenmill.transforms.vocabulary import Vocabulary
@@ -18,6 +18,7 @@ _THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 
 class Regress(Task):
     OBVIOUS_LABELS = ("label", "score")
+    LABEL_UNIT = "score"
 
     def clean(self, columns: Mapping[str, pa.Array]) -> tuple[dict[str, pa.Array], Problems]:
         labels = columns[self.spec.label]
@@ -35,7 +36,10 @@ class Regress(Task):
     def preprocessing_fn(self, inputs: Tensors, tokenizer: Vocabulary, folder: str) -> Tensors:
         written = inputs[self.spec.label]
         scores = tf.strings.to_number(tf.where(tf.equal(written, ""), "nan", written))
-        return {**features.encode_texts(inputs, self.spec, tokenizer), features.LABEL: scores}
+        return {**encode.encode_texts(inputs, self.spec, tokenizer), features.LABEL: scores}
 
     def lacks_label(self, records: pa.RecordBatch) -> np.ndarray:
-        return np.isnan(records[features.LABEL].values.to_numpy())
+        return np.isnan(self.label_values(records))
+
+    def label_values(self, records: pa.RecordBatch) -> np.ndarray:
+        return records[features.LABEL].values.to_numpy()

@@ -15,9 +15,9 @@ import tensorflow as tf
 
 from tokenmill.errors import InputError
 from tokenmill.spec import PreprocessSpec
-from tokenmill.transforms import features, segments
+from tokenmill.transforms import encode, features, segments
 from tokenmill.transforms.features import TARGET_IDS, TARGET_TEXT, TARGET_TOKENS_CUT, Tensors
-from tokenmill.transforms.task import Problems, Task
+from tokenmill.transforms.task import IdFeature, Problems, Task
 from tokenmill.transforms.vocabulary import Vocabulary
 from tokenmill.transforms.wordpiece import SPECIAL_TOKENS
 
@@ -46,7 +46,7 @@ class Seq2seq(Task):
             raise InputError(
                 f"{spec.tokenizer} has no token to end a target with. Learn it with --reserved {_END}."
             )
-        least = features.choose_template(spec, tokenizer).size(len(spec.text)) + len(spec.text)
+        least = encode.choose_template(spec, tokenizer).size(len(spec.text)) + len(spec.text)
         if spec.prefix and not spec.learn_vocab:
             least += int(tf.size(tokenizer.tokenize(tf.constant([spec.prefix]))))
         if spec.max_length < least:
@@ -67,7 +67,7 @@ class Seq2seq(Task):
 
     def preprocessing_fn(self, inputs: Tensors, tokenizer: Vocabulary, folder: str) -> Tensors:
         spec, written = self.spec, inputs[self.spec.label]
-        source = dict(features.encode_texts(self._prefixed(inputs), spec, tokenizer))
+        source = dict(encode.encode_texts(self._prefixed(inputs), spec, tokenizer))
         del source[features.SEGMENT_IDS]
         # Apart from the source, so that serving needs no target.
         pieces = tokenizer.tokenize(written)
@@ -88,6 +88,11 @@ class Seq2seq(Task):
 
     def lacks_label(self, records: pa.RecordBatch) -> np.ndarray:
         return np.asarray(pc.binary_length(records[TARGET_TEXT].flatten())) == 0
+
+    def id_features(self, tokenizer: Vocabulary) -> dict[str, IdFeature]:
+        assert tokenizer.end_id is not None
+        target = IdFeature("max_target_length", TARGET_TOKENS_CUT, (tokenizer.end_id,), True)
+        return super().id_features(tokenizer) | {TARGET_IDS: target}
 
     def tally(self, rows: pa.Table, records: pa.RecordBatch) -> dict[str, int]:
         return {"truncated_targets": int(np.count_nonzero(records[TARGET_TOKENS_CUT].flatten()))}

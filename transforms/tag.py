@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from tokenmill import lists
-from tokenmill.transforms import features, labels, windows
+from tokenmill.transforms import encode, features, labels, windows
 from tokenmill.transforms.features import NO_TAG, SENTENCE, TAGS, WORD_STARTS, Tensors
 from tokenmill.transforms.runs import gather_runs, split_lists
-from tokenmill.transforms.task import Problems
+from tokenmill.transforms.task import IdFeature, Problems
 from tokenmill.transforms.vocabulary import Vocabulary
 
 _IN_A_SCHEME = re.compile(r"O|[BIMESLU](-.+)?", re.IGNORECASE)
@@ -56,7 +56,7 @@ class Tag(labels.LabelledTask):
         return split_lists(inputs[self.spec.text[0]])[0]
 
     def preprocessing_fn(self, inputs: Tensors, tokenizer: Vocabulary, folder: str) -> Tensors:
-        spec, template = self.spec, features.choose_template(self.spec, tokenizer)
+        spec, template = self.spec, encode.choose_template(self.spec, tokenizer)
         room = spec.max_length - template.size(1)
         words, splits = split_lists(inputs[spec.text[0]])
         distinct, which = tf.unique(words)
@@ -71,7 +71,7 @@ class Tag(labels.LabelledTask):
             return layout.line_up(spread, elsewhere)
 
         sequences = {
-            **features.sequences(layout.ids, layout.segment_ids),
+            **encode.sequences(layout.ids, layout.segment_ids),
             TAGS: on_first_pieces(self._tag_ids(inputs[spec.label], splits, folder), NO_TAG),
             WORD_STARTS: on_first_pieces(tf.ones_like(bounds[1:]), 0),
         }
@@ -79,7 +79,7 @@ class Tag(labels.LabelledTask):
             sequences = {SENTENCE: layout.ids, **{n: sequences[n] for n in (TAGS, WORD_STARTS)}}
         lost_before = tf.gather(tf.pad(tf.cumsum(tf.gather(lost, which)), [[1, 0]]), splits)
         lost = lost_before[1:] - lost_before[:-1]
-        return features.complete(sequences, lost, inputs, spec, tokenizer, found)
+        return encode.complete(sequences, lost, inputs, spec, tokenizer, found)
 
     def _tag_ids(self, written: tf.Tensor, word_splits: tf.Tensor, folder: str) -> tf.Tensor:
         """Gives -1 to each word of a row that has no tags."""
@@ -98,6 +98,14 @@ class Tag(labels.LabelledTask):
 
     def lacks_label(self, records: pa.RecordBatch) -> np.ndarray:
         return lists.any_item(records[TAGS], pc.equal(records[TAGS].values, -1))
+
+    def id_features(self, tokenizer: Vocabulary) -> dict[str, IdFeature]:
+        usual = super().id_features(tokenizer)
+        return usual if tokenizer.has_subwords else {SENTENCE: usual[features.IDS]}
+
+    def label_values(self, records: pa.RecordBatch) -> np.ndarray:
+        tags = records[TAGS].values.to_numpy()
+        return tags[tags != NO_TAG]
 
     def tally(self, rows: pa.Table, records: pa.RecordBatch) -> dict[str, int]:
         def count(pattern: str) -> int:

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import importlib
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ import tensorflow as tf
 from tokenmill.errors import InputError
 from tokenmill.options import flag
 from tokenmill.spec import PreprocessSpec
-from tokenmill.transforms import features
+from tokenmill.transforms import encode, features
 from tokenmill.transforms.features import Tensors
 from tokenmill.transforms.vocabulary import Vocabulary
 
@@ -22,10 +22,20 @@ Problems = dict[str, pa.Array | np.ndarray]
 _OF_SOME_TASKS = ("target", "valid_target", "test_target", "prefix", "max_target_length")
 
 
+class IdFeature(NamedTuple):
+    """What is known of a feature that holds token ids."""
+
+    limit: str  # The option that caps its length.
+    cut: str  # The output that counts the tokens which did not fit.
+    specials: tuple[int, ...] | None  # The template's ids, with repeats; None if that is unknown.
+    may_lack_specials: bool = False
+
+
 class Task(abc.ABC):
     OBVIOUS_TEXT: ClassVar[Sequence[tuple[str, ...]]] = ()  # Where it is not the usual text.
     OBVIOUS_LABELS: ClassVar[Sequence[str]] = ("label",)
     LABEL_OPTION: ClassVar[str] = "label"
+    LABEL_UNIT: ClassVar[str] = "label"  # What `label_values` gives.
     OPTIONS: ClassVar[Sequence[str]] = ()  # Those of `_OF_SOME_TASKS` that it takes.
     OBVIOUS_KEEP: ClassVar[Sequence[str]] = ()
     FORMAT: ClassVar[str | None] = None  # Of files whose names and headers tell none.
@@ -64,7 +74,7 @@ class Task(abc.ABC):
 
     def check_room(self, tokenizer: Vocabulary) -> None:
         """Refuses settings under which a text could get no room."""
-        features.choose_template(self.spec, tokenizer)
+        encode.choose_template(self.spec, tokenizer)
 
     @property
     def text_columns(self) -> list[str]:
@@ -115,6 +125,19 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def lacks_label(self, records: pa.RecordBatch) -> np.ndarray:
         """Marks the records to which the graph could give no label."""
+
+    def id_features(self, tokenizer: Vocabulary) -> dict[str, IdFeature]:
+        template, gaps = encode.choose_template(self.spec, tokenizer), len(self.spec.text) - 1
+        specials = template.start + template.between * gaps + template.end
+        return {features.IDS: IdFeature("max_length", features.TOKENS_CUT, specials)}
+
+    def label_values(self, records: pa.RecordBatch) -> np.ndarray:
+        """For the statistics: label ids, or where labels have no names, numbers."""
+        return np.zeros(0, np.int64)
+
+    def new_tokens(self, records: pa.RecordBatch, tokens: np.ndarray) -> np.ndarray:
+        """How many of each window's `tokens`, which are not special, no earlier window had."""
+        return tokens
 
     def tally(self, rows: pa.Table, records: pa.RecordBatch) -> dict[str, int]:
         """Counts for the manifest, from examples and the graph's outputs for them."""
