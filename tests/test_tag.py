@@ -115,7 +115,7 @@ def test_a_word_vocabulary_gives_sentences_and_trains_from_scratch(tmp_path):
 
 
 def test_a_table_with_a_token_to_a_row_is_refused(tmp_path, vocab):
-    (tmp_path / "rows.csv").write_text("tokens,tags\n" + "good,B-X\nfilm,O\n,\n" * 20)
+    (tmp_path / "rows.csv").write_text("tokens,tags\n" + "good,B-X\nfilm,O\n" * 20)
     with pytest.raises(tokenmill.InputError, match="Every sentence has one token"):
         tokenmill.preprocess(
             tmp_path / "rows.csv", task="tag", tokenizer=vocab, output=tmp_path / "d"
