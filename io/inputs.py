@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import json
 import os
 import posixpath
 import re
@@ -27,6 +28,7 @@ _FORMAT_IN_NAME = re.compile(
 )
 # What Spark and Excel leave beside the data, and hidden files.
 _BESIDE_DATA = re.compile(r"(^|/)(\.|~\$|_(SUCCESS|committed|started|(common_)?metadata))[^/]*$")
+_BYTES_TO_FIND_A_KEY = 64 << 20
 
 
 def is_table(source: Any) -> bool:
@@ -165,12 +167,25 @@ def has_columns(reader: Reader, names: Iterable[str]) -> bool:
 def match_columns(
     reader: Reader, names: Sequence[str], optional: Collection[str] = ()
 ) -> dict[str, str]:
-    source = reader.file.name
-    return {
-        name: columns.require(name, reader.columns, source)
-        for name in names
-        if name not in optional or columns.find(name, reader.columns, source)
-    }
+    source, actual = reader.file.name, {}
+    for name in names:
+        if found := columns.find(name, reader.columns, source):
+            actual[name] = found
+        elif reader.has_loose_keys and (name in optional or _has_key_further_down(reader, name)):
+            actual[name] = name
+        elif name not in optional:
+            columns.require(name, reader.columns, source)
+    return actual
+
+
+def _has_key_further_down(reader: Reader, name: str) -> bool:
+    key = json.dumps(name.rpartition(".")[2], ensure_ascii=False).encode()
+    with reader.file.open(reader.spec.encoding, only_head=True) as stream:
+        if is_found := bool(
+            re.search(re.escape(key) + rb"\s*:", stream.read(_BYTES_TO_FIND_A_KEY))
+        ):
+            reader.columns.append(name)  # So that each span's worker need not look again.
+    return is_found
 
 
 def stage_table(reader: Reader, path: str, names: Sequence[str], *kinds: Collection[str]) -> File:

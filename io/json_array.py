@@ -20,6 +20,8 @@ def starts(head: bytes) -> bool:
 
 
 class Reader(reader.Reader):
+    has_loose_keys = True
+
     def __init__(self, file: File, spec: ReadSpec, expected: Sequence[str]) -> None:
         super().__init__(file, spec, expected)
         first = list(map(objects.outline, itertools.islice(self._values(), objects.HEAD_ROWS)))

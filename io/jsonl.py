@@ -19,6 +19,8 @@ _ARROW_TYPES = {int: pa.int64(), bool: pa.bool_()}
 
 
 class Reader(LineReader):
+    has_loose_keys = True
+
     def _read_head(self, lines: list[bytes], expected: Sequence[str]) -> None:
         filled = [line for line in lines[: objects.HEAD_ROWS] if line.strip()]
         rows = [row for row in map(_parse_line, filled) if isinstance(row, dict)]

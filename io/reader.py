@@ -102,6 +102,7 @@ class Reader(abc.ABC):
 
     columns: list[str]
     is_empty = False  # Known, from its head alone, to have no rows.
+    has_loose_keys = False  # Its rows name their own columns, so its head may not show them all.
 
     def __init__(self, file: File, spec: ReadSpec, expected: Sequence[str]) -> None:
         """`expected` are column names to look for, which tell a header from a title."""

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import random
+import shutil
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,6 +19,7 @@ import tokenmill
 from tokenmill import InputError
 from tokenmill.beam_jobs import spans
 from tokenmill.io import inputs
+from tokenmill.trainer import dataset as stored
 
 ROWS = [(f"row {n}", str(n % 2)) for n in range(40)]
 OBJECTS = [{"text": text, "label": label} for text, label in ROWS]
@@ -108,3 +110,32 @@ def test_a_job_whose_input_shrinks_after_its_launch_fails(tmp_path, vocab, monke
     with pytest.raises(InputError, match="rows.csv changed"):
         tokenmill.preprocess(source, tokenizer=vocab, output=tmp_path / "data")
     assert not (tmp_path / "data/manifest.json").exists()
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize("damage", [flip_a_bit, os.remove, lambda path: os.truncate(path, 9)])
+@pytest.mark.parametrize("name", ["train-00001-of-00003", "valid-00000-of-00001"])
+def test_a_damaged_shard_stops_training_by_name(tmp_path, dataset, name, damage):
+    damage(shutil.copytree(dataset, tmp_path / "data") / name)
+    with pytest.raises(InputError, match=f"data/{name} is missing or damaged"):
+        tokenmill.train(tmp_path / "data", output=tmp_path / "model")
+    assert not (tmp_path / "model").exists()
+
+
+def test_damage_in_a_split_too_large_to_check_first_is_named_too(tmp_path, dataset, monkeypatch):
+    monkeypatch.setattr(stored, "_MOST_BYTES_READ_TWICE", 0)
+    flip_a_bit(shutil.copytree(dataset, tmp_path / "data") / "train-00001-of-00003")
+    with pytest.raises(InputError, match="train-00001-of-00003 is missing or damaged"):
+        tokenmill.train(tmp_path / "data", output=tmp_path / "model")
+
+
+def test_a_dataset_without_its_graph_is_refused_before_training(tmp_path, dataset):
+    (shutil.copytree(dataset, tmp_path / "data") / "transform_fn/saved_model.pb").unlink()
+    with pytest.raises(InputError, match="saved_model.pb is missing"):
+        tokenmill.train(tmp_path / "data", output=tmp_path / "model")
+    assert not (tmp_path / "model").exists()

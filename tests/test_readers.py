@@ -180,6 +180,18 @@ def test_a_comma_in_a_text_is_not_taken_for_an_empty_last_column(tmp_path):
         assert (len(rows), rejects) == (3, [(5, "wrong field count: 3 in place of 2")])
 
 
+@pytest.mark.parametrize("name", ["rows.jsonl", "rows.json"])
+def test_a_key_may_be_missing_from_the_first_thousands_of_rows(tmp_path, name):
+    rows = [*[{"text": "a"}] * 3000, {"text": "b", "label": 1}]
+    data = "\n".join(map(json.dumps, rows)) if name == "rows.jsonl" else json.dumps(rows)
+    assert read(path := saved(tmp_path, name, data))[0][-2:] == [("a", ""), ("b", "1")]
+    with pytest.raises(InputError, match='no column "lable"'):
+        read(path, ["text", "lable"])
+    reader = inputs.open_file(*inputs.list_files(path), ReadSpec(), ["text"])
+    (batch,) = inputs.read_columns(reader, reader.whole(), ["text", "label"], optional=["label"])
+    assert batch.table["label"][-1].as_py() == b"1"
+
+
 def test_bad_items_of_an_array_are_rejected_alone(tmp_path):
     good = {"user": {"text": "a"}, "label": True}
     data = json.dumps([{"label": 1}, good, None, {"user": {"text": ["a"]}}, good])
