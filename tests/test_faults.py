@@ -51,7 +51,15 @@ def result(folder):
     present = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
     passing = (UNFINISHED, "checkpoints/best-", "notes.txt", "manifest.json")
     assert sorted(name for name in present if not name.startswith(passing)) == listed
-    repeatable = ("train-", "valid-", "rejects/", "vocab.txt", "huggingface/", "metrics.json")
+    repeatable = (
+        "train-",
+        "valid-",
+        "rejects/",
+        "vocab.txt",
+        "huggingface/",
+        "metrics.json",
+        "stats/",
+    )
     return {
         name: hashlib.sha256((folder / name).read_bytes()).hexdigest()
         for name in listed

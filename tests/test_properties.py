@@ -75,6 +75,7 @@ def test_each_row_is_stored_as_served_or_else_rejected_once(tmp_path, vocab, mon
         labels=["neg", "pos"],
         max_length=draw.randint(4, 60),
         max_rejected=1,
+        min_coverage=0,
         train_shards=draw.randint(1, 4),
     )["splits"].values()
 

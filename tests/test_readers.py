@@ -188,8 +188,8 @@ def test_a_key_may_be_missing_from_the_first_thousands_of_rows(tmp_path, name):
     with pytest.raises(InputError, match='no column "lable"'):
         read(path, ["text", "lable"])
     reader = inputs.open_file(*inputs.list_files(path), ReadSpec(), ["text"])
-    (batch,) = inputs.read_columns(reader, reader.whole(), ["text", "label"], optional=["label"])
-    assert batch.table["label"][-1].as_py() == b"1"
+    batches = inputs.read_columns(reader, reader.whole(), ["text", "label"], optional=["label"])
+    assert pa.concat_tables(rows.table for rows in batches)["label"][-1].as_py() == b"1"
 
 
 def test_bad_items_of_an_array_are_rejected_alone(tmp_path):

@@ -97,7 +97,15 @@ def test_messages_hide_credentials_and_nothing_else(monkeypatch):
 def test_no_file_or_log_holds_a_credential(tmp_path, vocab):
     done = command(
         *("preprocess", ROOT / "examples/tickets.csv", "--tokenizer", vocab, "--output", tmp_path),
-        *("--verbose", "--direct_running_mode", "multi_processing", "--direct_num_workers", 1),
+        *(
+            "--verbose",
+            "--min-coverage",
+            0,
+            "--direct_running_mode",
+            "multi_processing",
+            "--direct_num_workers",
+            1,
+        ),
         *(
             "--s3_secret_access_key",
             "hush-option",
