@@ -7,8 +7,8 @@ import torch
 import transformers
 
 from tokenmill.spec import TrainSpec
-from tokenmill.trainer import weights
 from tokenmill.trainer.classify import Classify
+from tokenmill.trainer.encoder_start import EncoderStart
 from tokenmill.trainer.packing import pack
 from tokenmill.transforms import tokenizers
 
@@ -36,7 +36,7 @@ def test_hidden_states_equal_transformers(name):
         tokenizer=tokenizers.load(name),
         spec={"text": ["a", "b"], "max_length": 128},
     )
-    encoder = weights.Start(TrainSpec(output="", model=name), dataset).build()
+    encoder = EncoderStart(TrainSpec(output="", model=name), dataset).build()
     encoded = transformers.AutoTokenizer.from_pretrained(name)(
         FIRSTS, FIRSTS[::-1][1:] + ["x"], padding=True, return_tensors="pt"
     )

@@ -12,7 +12,7 @@ from scipy import stats
 
 import tokenmill
 from tokenmill.spec import TrainSpec
-from tokenmill.trainer import weights
+from tokenmill.trainer.encoder_start import EncoderStart
 from tokenmill.trainer.classify import Classify
 from tokenmill.trainer.dataset import Dataset
 from tokenmill.trainer.steps import Steps
@@ -89,7 +89,7 @@ def test_it_learns_and_exports_the_best_weights(tmp_path, dataset, precision):
 def test_dropout_differs_by_step_and_by_share(dataset, checkpoint):
     data, strategy = Dataset(dataset), tf.distribute.get_strategy()
     spec = TrainSpec(output="", model=checkpoint, accumulate=2)
-    steps = Steps(strategy, weights.Start(spec, data).build(), data.task, spec, 9, None)
+    steps = Steps(strategy, EncoderStart(spec, data).build(), data.task, spec, 9, None)
     row = next(iter(data.batches(data.records("train"), 1)))
     twice = {name: tf.concat([value, value], 0) for name, value in row.items()}
     # At a rate of zero only the masks can move the loss. Of `twice`, each share takes one row.

@@ -95,12 +95,13 @@ class Tokenizer:
         ids = as_lists(ids)
         if not isinstance(ids, list):
             ids = [ids]
-        if ids and isinstance(as_lists(ids[0]), list):
-            return [self.decode(row, special_tokens) for row in ids]
-        self.to_pieces(ids)  # Refuses an id out of range.
-        return self.vocabulary.decode(
-            [i for i in ids if special_tokens or i not in self.special_ids]
-        )
+        is_matrix = bool(ids) and isinstance(as_lists(ids[0]), list)
+        rows = list(map(as_lists, ids)) if is_matrix else [ids]
+        flat = np.fromiter(itertools.chain.from_iterable(rows), np.int64)
+        self.to_pieces(flat[(flat < 0) | (flat >= len(self))])  # Refuses an id out of range.
+        ragged = tf.RaggedTensor.from_row_lengths(flat, list(map(len, rows)), validate=False)
+        texts = [t.decode() for t in self.vocabulary.detokenize(ragged, special_tokens).numpy()]
+        return texts if is_matrix else texts[0]
 
     def __len__(self) -> int:
         return len(self.vocabulary.pieces)

@@ -6,11 +6,11 @@ import numpy as np
 import tensorflow as tf
 
 from tokenmill.errors import InputError, listed
-from tokenmill.trainer.task import Task
+from tokenmill.trainer.task import HeadTask, Task
 from tokenmill.transforms.features import Tensors
 
 
-class ClassTask(Task):
+class ClassTask(HeadTask):
     """Its one target holds label ids, and a number below zero where there is nothing to learn."""
 
     @property

@@ -4,26 +4,25 @@ Its own forward pass spends time on padding and uses an approximate GELU, which 
 one is written in Keras ops alone, so it runs on any Keras backend.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import keras
 import keras_hub
+import numpy as np
 from keras import ops
 
 from tokenmill.trainer import gradients
-from tokenmill.trainer.dropout import Dropout
-from tokenmill.trainer.families import SEQUENCE_HEAD, TOKEN_HEAD, Family
-from tokenmill.trainer.packing import Group, Packed
-
-Tensor = Any
+from tokenmill.trainer.families import SEQUENCE_HEAD, TOKEN_HEAD, Family, is_kernel
+from tokenmill.trainer.network import Exported, Mode, Network, Pass, Tensor
+from tokenmill.trainer.packing import Packed, pack
 
 
-class Encoder:
+class Encoder(Network):
     def __init__(self, family: Family, config: Mapping[str, Any], head: str, outputs: int) -> None:
         self.head = head
         self.family, self.config, self.settings = family, config, family.settings(config)
-        settings = self.settings
+        settings, self.positions = self.settings, family.count_positions(self.settings)
         self.backbone = keras_hub.models.BertBackbone(
             vocabulary_size=settings["vocab_size"],
             num_layers=settings["num_hidden_layers"],
@@ -71,17 +70,11 @@ class Encoder:
 
     def hidden_states(self, packed: Packed) -> Tensor:
         """The last layer's vector for each packed token."""
-        return _Pass(self, packed, "float32", None, None).encode(first_tokens_only=False)
+        return _Pass(self, packed, Mode()).encode(first_tokens_only=False)
 
-    def logits(
-        self,
-        packed: Packed,
-        dtype: str = "float32",
-        seed: Tensor = None,
-        dropout: float | None = None,
-    ) -> Tensor:
-        """The head's output for each row, or each id. A seed turns dropout on, at `dropout` if given."""
-        run = _Pass(self, packed, dtype, seed, dropout)
+    def logits(self, batch: Mapping[str, Tensor], mode: Mode) -> Tensor:
+        """The head's output for each row, or each id."""
+        run = _Pass(self, packed := pack(batch, mode.groups), mode)
         if self.head != SEQUENCE_HEAD:
             x = run.encode(first_tokens_only=False)
             logits = run.dense(
@@ -95,18 +88,27 @@ class Encoder:
         logits = run.dense(run.drop(pooled, "classifier_dropout"), "classifier")
         return ops.take(ops.cast(logits, "float32"), packed.sorted_rows, axis=0)
 
+    def export(self) -> Exported:
+        arrays = {}
+        for name, weight in self.weights.items():
+            array = weight.numpy()
+            if is_kernel(name):
+                outputs = np.prod(self.weights[name.removesuffix("weight") + "bias"].shape)
+                array = array.reshape(-1, outputs).T
+            array = array.ravel() if name.endswith("bias") else array
+            arrays[self.family.weight_name(name, self.head)] = array
+        names = {
+            "model_type": self.config.get("model_type", "bert"),
+            "architectures": [f"{self.family.architecture}For{self.head}"],
+        }
+        return Exported(arrays, {**self.config, **names}, self.family.has_segments)
 
-class _Pass:
-    """One forward pass. Norms and softmax stay in float32 at any precision."""
 
-    def __init__(
-        self, encoder: Encoder, packed: Packed, dtype: str, seed: Tensor, dropout: float | None
-    ) -> None:
-        self.weights, self.settings, self.family = encoder.weights, encoder.settings, encoder.family
-        self.packed, self.dtype, self.dropout = packed, dtype, dropout
-        self.heads = self.settings["num_attention_heads"]
-        self.head_size = self.settings["hidden_size"] // self.heads
-        self.masks = None if seed is None else Dropout(seed)
+class _Pass(Pass):
+    def __init__(self, encoder: Encoder, packed: Packed, mode: Mode) -> None:
+        self.settings, self.family, self.packed = encoder.settings, encoder.family, packed
+        heads = self.settings["num_attention_heads"]
+        super().__init__(encoder.weights, mode, heads, self.settings["hidden_size"] // heads)
         self.slots = list(map(self.lay_out, packed.groups))
 
     def encode(self, first_tokens_only: bool) -> Tensor:
@@ -135,19 +137,6 @@ class _Pass:
             x = x + self.drop(self.dense(inner, f"{name}.output.dense"), pool=pool)
             x = self.norm(x, f"{name}.output.LayerNorm")
         return x
-
-    def lay_out(self, group: Group) -> gradients.Slots:
-        """One gather is to both pad the rows and bring the heads forward: [rows, heads, length]."""
-        head, length = ops.arange(self.heads, dtype="int32"), ops.shape(group.tokens)[1]
-        row, place = group.places[:, None] // length, group.places[:, None] % length
-        is_real = ops.cast(group.mask[:, None, :], self.dtype) * ops.ones(
-            (self.heads, 1), self.dtype
-        )
-        return gradients.Slots(
-            ops.ravel(group.tokens[:, None, :] * self.heads + head[None, :, None]),
-            ops.ravel((row * self.heads + head) * length + place),
-            ops.reshape(is_real, (-1, 1)),
-        )
 
     def attend(self, x: Tensor, name: str) -> Tensor:
         heads, size = self.heads, self.head_size
@@ -214,12 +203,6 @@ class _Pass:
         )
 
     def drop(self, x: Tensor, setting: str = "hidden_dropout_prob", pool: Any = None) -> Tensor:
-        rate = self.settings.get(setting, self.settings["hidden_dropout_prob"])
-        rate = rate if self.dropout is None else self.dropout
-        return self.masks.apply(x, rate, pool) if self.masks and rate else x
-
-    def step(self, step: Callable, x: Tensor, *constants: Any) -> Tensor:
-        """Only training gets the custom gradient, which a SavedModel would have to carry."""
-        if self.masks:
-            return gradients.with_gradient(step, x, *constants)
-        return step(x, *constants)[0]
+        return self.drop_at(
+            x, self.settings.get(setting, self.settings["hidden_dropout_prob"]), pool
+        )

@@ -1,6 +1,6 @@
 """`tokenmill evaluate`, and the validation that training does on the way."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -33,37 +33,35 @@ def evaluate(model_folder: str, data: str, spec: EvaluateSpec) -> dict[str, Any]
                 f"The {what} of {data} does not fit {model.name}. Preprocess it with the options "
                 f'under "dataset_spec" in {model.name}/manifest.json.'
             )
-
-    def logits(batch: features.Tensors) -> tf.Tensor:
-        return model.saved.logits(*map(batch.get, features.SEQUENCES))
-
-    return {"split": split, **measure(logits, model.task, dataset, split, spec.batch_size)}
+    model.task.configure(spec, trained)
+    return {"split": split, **measure(model.saved, model.task, dataset, split, spec.batch_size)}
 
 
 def measure(
-    logits_of: Callable[[features.Tensors], tf.Tensor],
+    model: Any,
     task: Task,
     dataset: Dataset,
     split: str,
     batch_size: int,
 ) -> dict[str, Any]:
-    """Scores every example of a split once. `task` is the model's."""
+    """Scores every example of a split once. `model` has `logits` and its task's `functions`."""
     translate, loss, weight = task.translator(dataset.task), 0.0, 0.0
 
     def results() -> Iterator[tuple[tf.Tensor, features.Tensors]]:
         nonlocal loss, weight
         for batch in dataset.whole_examples(split, batch_size):
+            targets = translate(batch)
             parts = (
-                {name: batch[name][start : start + 2 * batch_size] for name in features.SEQUENCES}
+                model.logits(*(targets[name][start : start + 2 * batch_size] for name in task.FED))
                 for start in range(0, len(batch[features.IDS]), 2 * batch_size)
             )
-            logits, targets = tf.concat(list(map(logits_of, parts)), axis=0), translate(batch)
+            logits = tf.concat(list(parts), axis=0)
             weights = task.weights(targets)
             loss += float(tf.reduce_sum(task.losses(logits, targets) * weights))
             weight += float(tf.reduce_sum(weights))
             yield tf.where(tf.math.is_finite(logits), logits, 0), batch
 
-    scores = task.score(results(), dataset.task)
+    scores = task.score(task.outcomes(results(), model), dataset.task)
     return {
         "examples": dataset.manifest["splits"][split]["examples"],
         "loss": loss / weight,

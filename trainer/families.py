@@ -9,7 +9,7 @@ from tokenmill.errors import InputError, listed
 WEIGHTS_FILE = "model.safetensors"
 # Heads go by the ends of transformers' class names. Only the first has a pooler.
 SEQUENCE_HEAD, TOKEN_HEAD = "SequenceClassification", "TokenClassification"
-SPAN_HEAD = "QuestionAnswering"
+SPAN_HEAD, TEXT_HEAD = "QuestionAnswering", "ConditionalGeneration"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,7 +97,9 @@ FAMILIES = {
 def family_of(config: Mapping[str, Any], name: str) -> Family:
     kind = config.get("model_type", "bert")
     if kind not in FAMILIES:
-        raise InputError(f"{name} is a {kind} model. tokenmill trains: {listed(FAMILIES)}.")
+        raise InputError(
+            f"{name} is a {kind} model. For this task tokenmill trains: {listed(FAMILIES)}."
+        )
     settings = FAMILIES[kind].settings(config)
     for setting, known in (
         ("hidden_act", ("gelu", "relu")),
@@ -109,7 +111,7 @@ def family_of(config: Mapping[str, Any], name: str) -> Family:
 
 
 def is_bias_or_norm(name: str) -> bool:
-    return name.endswith("bias") or "LayerNorm" in name
+    return "bias" in name or "norm" in name.lower()
 
 
 def is_kernel(name: str) -> bool:

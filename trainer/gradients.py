@@ -14,16 +14,16 @@ def gelu(x: Tensor) -> tuple[Tensor, Callable]:
     return x * cdf, lambda up: up * (cdf + x * ops.exp(x * x * -0.5 - 0.5 * math.log(2 * math.pi)))
 
 
-def standardize(x: Tensor, epsilon: float) -> tuple[Tensor, Callable]:
-    """Gives each row the mean 0 and the variance 1."""
+def standardize(x: Tensor, epsilon: float, centers: bool = True) -> tuple[Tensor, Callable]:
+    """Gives each row a mean square of 1 and, if it centers them, a mean of 0."""
 
     def mean(rows: Tensor) -> Tensor:
         return ops.mean(rows, axis=-1, keepdims=True)
 
-    x = x - mean(x)
+    x = x - mean(x) if centers else x
     scale = ops.rsqrt(mean(x * x) + epsilon)
     y = x * scale
-    return y, lambda up: (up - mean(up) - y * mean(up * y)) * scale
+    return y, lambda up: ((up - mean(up) if centers else up) - y * mean(up * y)) * scale
 
 
 class Slots(NamedTuple):

@@ -7,37 +7,31 @@ import safetensors.numpy
 
 from tokenmill import files
 from tokenmill.trainer.dataset import Dataset
-from tokenmill.trainer.encoder import Encoder
-from tokenmill.trainer.families import WEIGHTS_FILE, is_kernel
+from tokenmill.trainer.families import WEIGHTS_FILE
+from tokenmill.trainer.network import Network
 from tokenmill.trainer.task import Task
 
+_STALE = (
+    "_name_or_path",
+    "num_labels",
+    "_num_labels",
+    "torch_dtype",
+    "tokenizer_class",
+    "problem_type",
+)
 
-def save(encoder: Encoder, task: Task, dataset: Dataset, folder: str) -> None:
-    arrays = {}
-    for name, weight in encoder.weights.items():
-        array = weight.numpy()
-        if is_kernel(name):
-            outputs = np.prod(encoder.weights[name.removesuffix("weight") + "bias"].shape)
-            array = array.reshape(-1, outputs).T
-        array = array.ravel() if name.endswith("bias") else array
-        arrays[encoder.family.weight_name(name, task.HEAD)] = np.ascontiguousarray(array)
+
+def save(network: Network, task: Task, dataset: Dataset, folder: str) -> None:
+    arrays, config, has_segments = network.export()
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     files.write(files.join(folder, WEIGHTS_FILE), safetensors.numpy.save(arrays, {"format": "pt"}))
-    stale = (
-        "_name_or_path",
-        "num_labels",
-        "_num_labels",
-        "torch_dtype",
-        "tokenizer_class",
-        "problem_type",
-    )
-    config = {key: value for key, value in encoder.config.items() if key not in stale} | {
-        "model_type": encoder.config.get("model_type", "bert"),
-        "architectures": [f"{encoder.family.architecture}For{task.HEAD}"],
-        "dtype": "float32",
-        **task.head_config(),
-    }
+    config = {key: value for key, value in config.items() if key not in _STALE}
+    config |= {"dtype": "float32", **task.head_config()}
     files.write_json(files.join(folder, "config.json"), config)
+    if generation := task.generation_config():
+        special_ids = {key: value for key, value in config.items() if key.endswith("_token_id")}
+        files.write_json(files.join(folder, "generation_config.json"), generation | special_ids)
     settings: dict[str, Any] = {"model_max_length": dataset.spec["max_length"]}
-    if not encoder.family.has_segments:
+    if not has_segments:
         settings["model_input_names"] = ["input_ids", "attention_mask"]
     dataset.tokenizer.save(folder, **settings)

@@ -31,10 +31,10 @@ def total_steps(dataset: Dataset, spec: TrainSpec) -> int:
 
 class Loop:
     def __init__(
-        self, dataset: Dataset, spec: TrainSpec, steps: Steps, state: State, logs: Any
+        self, dataset: Dataset, spec: TrainSpec, steps: Steps, model: Any, state: State, logs: Any
     ) -> None:
         self._dataset, self._spec, self._steps = dataset, spec, steps
-        self._state, self._logs = state, logs
+        self._model, self._state, self._logs = model, state, logs
         self._per_epoch, self._total = steps_per_epoch(dataset, spec), total_steps(dataset, spec)
 
     def run(self) -> Progress:
@@ -96,9 +96,7 @@ class Loop:
             entry["train_loss"], progress.loss_sum = progress.loss_sum / since, 0.0
         figures = {"train loss": entry.get("train_loss")}
         if dataset.count("valid"):
-            scores = measure(
-                self._steps.logits, self._steps.task, dataset, "valid", self._spec.batch_size
-            )
+            scores = measure(self._model, self._steps.task, dataset, "valid", self._spec.batch_size)
             _require_finite(scores["loss"], progress)
             entry["valid"] = scores
             for metric in dataset.task.METRICS:

@@ -44,9 +44,7 @@ def pack(batch: features.Tensors, groups: int) -> Packed:
     def group(index: int) -> Group:
         rows = slice(tf.size(lengths) * index // groups, tf.size(lengths) * (index + 1) // groups)
         width = tf.maximum(tf.reduce_max(lengths[rows]), 1)
-        mask = tf.sequence_mask(lengths[rows], width)
-        tokens = firsts[rows][:, None] + tf.where(mask, tf.range(width), 0)
-        return Group(tokens, mask, tf.cast(tf.where(tf.reshape(mask, [-1]))[:, 0], tf.int32))
+        return _group(firsts[rows], tf.sequence_mask(lengths[rows], width))
 
     sorted_rows = tf.math.invert_permutation(order)
     columns = tf.range(tf.shape(batch[features.MASK])[1]) * tf.cast(batch[features.MASK], tf.int32)
@@ -59,3 +57,14 @@ def pack(batch: features.Tensors, groups: int) -> Packed:
         sorted_rows,
         tf.gather(firsts, sorted_rows)[:, None] + columns,
     )
+
+
+def as_group(mask: tf.Tensor) -> Group:
+    """A padded batch's rows as they stand, each with at least one token."""
+    lengths = tf.maximum(tf.cast(tf.reduce_sum(mask, axis=1), tf.int32), 1)
+    return _group(tf.cumsum(lengths, exclusive=True), tf.sequence_mask(lengths, tf.shape(mask)[1]))
+
+
+def _group(firsts: tf.Tensor, mask: tf.Tensor) -> Group:
+    tokens = firsts[:, None] + tf.where(mask, tf.range(tf.shape(mask)[1]), 0)
+    return Group(tokens, mask, tf.cast(tf.where(tf.reshape(mask, [-1]))[:, 0], tf.int32))

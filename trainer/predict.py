@@ -5,7 +5,6 @@ import heapq
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -18,11 +17,9 @@ from tokenmill.io import check, columns, corpus, csv, inputs, pipe, tensors, val
 from tokenmill.io.reader import Reader, Reject, Rows
 from tokenmill.io.table import TableReader
 from tokenmill.spec import PredictSpec
+from tokenmill.trainer import by_length
 from tokenmill.trainer.model import Model
 from tokenmill.trainer.task import Task
-
-# Rows are sorted by length within this many batches, so that attention meets little padding.
-_BATCHES_SORTED = 32
 
 
 def predict(model_folder: str, source: Any, spec: PredictSpec) -> Iterator[dict[str, Any]]:
@@ -33,8 +30,7 @@ def predict(model_folder: str, source: Any, spec: PredictSpec) -> Iterator[dict[
         raise InputError(
             f"{model.name} takes {len(trained['text'])} --text columns, not {len(spec.text)}."
         )
-    if spec.n_best and not model.task.RANKS_ANSWERS:
-        raise InputError(f"--n-best ranks answers, and {model.name} gives none. Drop the option.")
+    model.task.configure(spec, trained)
     texts = list(spec.text or trained["text"])
     readers = [r for r in _open(source, spec, texts, model.task) if not r.is_empty]
     plans = [(reader, *_choose_columns(reader, texts, spec, model)) for reader in readers]
@@ -114,29 +110,19 @@ def _error(reject: Reject, source: str, keep: list[str]) -> dict[str, Any]:
 def _predict_rows(
     model: Model, rows: Rows, texts: list[str], keep: list[str], spec: PredictSpec
 ) -> Iterator[dict[str, Any]]:
-    serve, batch_size = model.saved.serve_text, spec.batch_size
-    window = batch_size * _BATCHES_SORTED
+    serve, window = model.task.predictor(model.saved), spec.batch_size * by_length.BATCHES_SORTED
 
-    def answer(table: pa.Table) -> list[dict[str, Any]]:
-        strings = tensors.from_table(table, texts)
+    def answer(table: pa.Table, places: np.ndarray) -> list[dict[str, Any]]:
+        strings = tensors.from_table(table.take(places), texts)
         served = serve(*map(strings.get, texts))
         return model.task.as_rows({name: value.numpy() for name, value in served.items()}, spec)
 
-    # With two batches under way, one's small ops fill the gaps in the other's.
-    with ThreadPoolExecutor(2) as pool:
-        for start in range(0, len(rows.table), window):
-            table = rows.table.slice(start, window)
-            order = np.argsort(sum(pc.binary_length(table[name]).to_numpy() for name in texts))
-            batches = (
-                table.take(order[at : at + batch_size]) for at in range(0, len(order), batch_size)
-            )
-            answers = list(itertools.chain.from_iterable(pool.map(answer, batches)))
-            carried = (
-                list(map(check.show, table.select(keep).to_pylist())) if keep else [{}] * len(table)
-            )
-            yield from (
-                _with(c, answers[at]) for c, at in zip(carried, np.argsort(order), strict=True)
-            )
+    for start in range(0, len(rows.table), window):
+        table = rows.table.slice(start, window)
+        lengths = np.sum([pc.binary_length(table[name]).to_numpy() for name in texts], axis=0)
+        answers = by_length.map_batches(functools.partial(answer, table), lengths, spec.batch_size)
+        carried = map(check.show, table.select(keep).to_pylist()) if keep else [{}] * len(table)
+        yield from map(_with, carried, answers)
 
 
 def _with(carried: dict[str, Any], result: dict[str, Any]) -> dict[str, Any]:

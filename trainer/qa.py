@@ -10,12 +10,12 @@ import tensorflow as tf
 from tokenmill.spec import PredictSpec
 from tokenmill.trainer import spans
 from tokenmill.trainer.families import SPAN_HEAD
-from tokenmill.trainer.task import Run, Task
+from tokenmill.trainer.task import HeadTask, Run, Task
 from tokenmill.transforms import answers, features
 from tokenmill.transforms.features import Tensors
 
 
-class Qa(Task):
+class Qa(HeadTask):
     HEAD = SPAN_HEAD
     METRICS = {"f1": 1, "exact_match": 1, "loss": -1}
     TARGETS = dict.fromkeys((features.START, features.END), tf.TensorSpec([None], tf.int64))

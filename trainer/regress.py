@@ -8,11 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from tokenmill.spec import PredictSpec
-from tokenmill.trainer.task import Run, Task
+from tokenmill.trainer.task import HeadTask, Run, Task
 from tokenmill.transforms.features import LABEL, Tensors
 
 
-class Regress(Task):
+class Regress(HeadTask):
     METRICS = {"pearson": 1, "spearman": 1, "mse": -1, "loss": -1}
     TARGETS = {LABEL: tf.TensorSpec([None], tf.float32)}
 

@@ -1,7 +1,7 @@
-"""BERT from scratch: its sizes, the rates that suit them, and its first weights."""
+"""Models from scratch: their sizes, the rates that suit them, and their first weights."""
 
 import zlib
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,25 +38,16 @@ def size_named(model: str) -> Size | None:
     return None if is_folder else SIZES.get(model)
 
 
-def config(size: Size, dataset: Dataset) -> dict[str, Any]:
-    return {
-        "model_type": "bert",
-        "vocab_size": len(dataset.tokenizer.pieces),
-        "num_hidden_layers": size.layers,
-        "hidden_size": size.width,
-        "num_attention_heads": size.width // 64,
-        "intermediate_size": 4 * size.width,
-        "max_position_embeddings": max(512, dataset.spec["max_length"]),
-        "pad_token_id": dataset.tokenizer.pad_id,
-    }
-
-
 def initial(name: str, shape: tuple[int, ...], seed: int) -> np.ndarray:
     """As BERT starts a weight. It depends on the seed alone, so all workers start alike."""
     if is_bias_or_norm(name):
         return np.full(shape, name.endswith("weight"), np.float32)
-    draw = np.random.default_rng([seed, zlib.crc32(name.encode())])
-    return draw.normal(0, _SPREAD, shape).astype("f4")
+    return draw(name, shape, seed, _SPREAD)
+
+
+def draw(name: str, shape: tuple[int, ...], seed: int, spread: float) -> np.ndarray:
+    random = np.random.default_rng([seed, zlib.crc32(name.encode())])
+    return random.normal(0, spread, shape).astype("f4")
 
 
 def embeddings(folder: str, dataset: Dataset, start: np.ndarray) -> np.ndarray:

@@ -7,19 +7,18 @@ import tensorflow_transform as tft
 
 from tokenmill import files
 from tokenmill.trainer.dataset import Dataset, pad_batch
-from tokenmill.trainer.encoder import Encoder
-from tokenmill.trainer.packing import pack
-from tokenmill.trainer.task import Task
+from tokenmill.trainer.network import Mode, Network
+from tokenmill.trainer.task import Run, Task
 from tokenmill.transforms import features
 
 _WINDOWS_AT_ONCE = 48
 
 
-def save(encoder: Encoder, task: Task, dataset: Dataset, folder: str) -> None:
+def save(network: Network, task: Task, dataset: Dataset, folder: str) -> None:
     columns, pad_id = dataset.spec["text"], dataset.tokenizer.pad_id
     module = tf.Module()
     module.graph = tft.TFTransformOutput(dataset.folder).transform_features_layer()
-    module.weights = [weight.value for weight in encoder.weights.values()]
+    module.weights = [weight.value for weight in network.weights.values()]
 
     def function(*specs: tf.TensorSpec) -> Callable:
         return tf.function(input_signature=specs, autograph=False)
@@ -27,17 +26,21 @@ def save(encoder: Encoder, task: Task, dataset: Dataset, folder: str) -> None:
     def strings(name: str) -> tf.TensorSpec:
         return tf.TensorSpec([None], tf.string, name)
 
-    @function(*(tf.TensorSpec([None, None], tf.int64, name) for name in features.SEQUENCES))
+    @function(*(tf.TensorSpec([None, None], tf.int64, name) for name in task.FED))
     def logits(*sequences: tf.Tensor) -> tf.Tensor:
-        return encoder.logits(pack(dict(zip(features.SEQUENCES, sequences, strict=True)), groups=1))
+        return network.logits(dict(zip(task.FED, sequences, strict=True)), Mode())
 
-    def run(*texts: tf.Tensor) -> tuple[features.Tensors, tf.Tensor]:
-        batch = pad_batch(module.graph(dict(zip(columns, texts, strict=True))), pad_id)
-        sequences = [batch[name] for name in features.SEQUENCES]
+    def encode(*texts: tf.Tensor) -> features.Tensors:
+        return pad_batch(module.graph(dict(zip(columns, texts, strict=True))), pad_id)
+
+    def logits_of(batch: features.Tensors) -> tf.Tensor:
+        sequences = [batch[name] for name in task.FED]
         is_windowed = features.WINDOW in task.FEATURES
-        return batch, _in_turns(logits, sequences) if is_windowed else logits(*sequences)
+        return _in_turns(logits, sequences) if is_windowed else logits(*sequences)
 
-    @function(*map(strings, _text_inputs(len(columns))))
+    run, text_specs = Run(encode, logits_of, module), list(map(strings, _text_inputs(len(columns))))
+
+    @function(*text_specs)
     def serve_text(*texts: tf.Tensor) -> dict[str, tf.Tensor]:
         return task.serve(texts, run)
 
@@ -45,11 +48,12 @@ def save(encoder: Encoder, task: Task, dataset: Dataset, folder: str) -> None:
     def serve_examples(examples: tf.Tensor) -> dict[str, tf.Tensor]:
         return serve_text(*task.parse_examples(examples, columns))
 
-    module.logits, module.serve_text = logits, serve_text
+    signatures = {"serve_text": serve_text, **task.signatures(text_specs, run)}
+    functions = {"logits": logits, **task.functions(network, dataset.tokenizer), **signatures}
+    for name, traced in functions.items():
+        setattr(module, name, traced)
     files.delete_folder(folder)
-    tf.saved_model.save(
-        module, folder, {"serving_default": serve_examples, "serve_text": serve_text}
-    )
+    tf.saved_model.save(module, folder, {"serving_default": serve_examples, **signatures})
 
 
 def _in_turns(logits: Callable, sequences: list[tf.Tensor]) -> tf.Tensor:

@@ -10,9 +10,8 @@ import tensorflow as tf
 from tokenmill.spec import TrainSpec
 from tokenmill.trainer import devices
 from tokenmill.trainer.dropout import DRAWS_PER_PASS
-from tokenmill.trainer.encoder import Encoder
+from tokenmill.trainer.network import Mode, Network
 from tokenmill.trainer.optimizer import AdamW
-from tokenmill.trainer.packing import pack
 from tokenmill.trainer.task import Task
 from tokenmill.transforms import features
 
@@ -21,26 +20,28 @@ class Steps:
     def __init__(
         self,
         strategy: tf.distribute.Strategy,
-        encoder: Encoder,
+        network: Network,
         task: Task,
         spec: TrainSpec,
         total_steps: int,
         class_weights: np.ndarray | None,
     ) -> None:
-        self._strategy, self._encoder, self.task, self._spec = strategy, encoder, task, spec
-        self._class_weights, self._dtype = class_weights, devices.choose_precision(spec.precision)
+        self._strategy, self._network, self.task, self._spec = strategy, network, task, spec
+        self._class_weights, dtype = class_weights, devices.choose_precision(spec.precision)
         # Grouping rows by length saves arithmetic at the cost of more ops: a gain only on a CPU.
-        self._groups = 1 if tf.config.list_physical_devices("GPU") else 3
-        weights = {name: weight.value for name, weight in encoder.weights.items()}
+        self._mode = Mode(dtype, groups=1 if tf.config.list_physical_devices("GPU") else 3)
+        weights = {name: weight.value for name, weight in network.weights.items()}
         with strategy.scope():
-            self.optimizer = AdamW(weights, spec, total_steps, self._dtype == "float16")
-        sequences = {name: tf.TensorSpec([None, None], tf.int64) for name in features.SEQUENCES}
+            self.optimizer = AdamW(weights, spec, total_steps, dtype == "float16")
+        sequences = {name: tf.TensorSpec([None, None], tf.int64) for name in task.FED}
         self._fed = {**sequences, **task.TARGETS}
         scalars = [tf.TensorSpec([], tf.int64), tf.TensorSpec([], tf.float32)]
         self._step = tf.function(
             self._train, input_signature=[self._fed, *scalars], autograph=False
         )
-        self.logits = tf.function(self._logits, input_signature=[sequences], autograph=False)
+        self.logits = tf.function(
+            self._logits, input_signature=[*sequences.values()], autograph=False
+        )
 
     def train(self, batch: features.Tensors, step: int, rate: float) -> tf.Tensor:
         """Returns the batch's loss, or NaN if the update could not be made."""
@@ -77,9 +78,9 @@ class Steps:
         # Dropout depends on the seed, step and share alone: it has no state to save or to share.
         key = tf.random.stateless_uniform([], [self._spec.seed, step], None, None, tf.int32)
         seed = tf.stack([key, share * DRAWS_PER_PASS])
-        packed = pack(own, self._groups)
+        mode = self._mode._replace(seed=seed, dropout=self._spec.dropout)
         with tf.GradientTape() as tape:
-            logits = self._encoder.logits(packed, self._dtype, seed, self._spec.dropout)
+            logits = self._network.logits(own, mode)
             losses = self.task.losses(logits, own) * tf.gather(weights, rows)
             loss = tf.math.divide_no_nan(tf.reduce_sum(losses), tf.reduce_sum(weights))
             scaled = loss * tf.stop_gradient(self.optimizer.loss_scale)
@@ -92,13 +93,14 @@ class Steps:
             ),
         ]
 
-    def _logits(self, batch: features.Tensors) -> tf.Tensor:
+    def _logits(self, *sequences: tf.Tensor) -> tf.Tensor:
         """Each row's logits, in order, from whichever replica took the row."""
+        batch = dict(zip(self.task.FED, sequences, strict=True))
 
         def on_replica() -> tf.Tensor:
             count = tf.shape(batch[features.IDS])[0]
             rows = tf.range(count)[_replica_id() :: self._strategy.num_replicas_in_sync]
-            logits = self._encoder.logits(pack(_take(batch, rows), self._groups), self._dtype)
+            logits = self._network.logits(_take(batch, rows), self._mode)
             return tf.math.unsorted_segment_sum(logits, rows, count)
 
         return self._strategy.reduce("SUM", self._strategy.run(on_replica), axis=None)

@@ -13,7 +13,7 @@ from tokenmill.trainer import schemes
 from tokenmill.trainer.classes import ClassTask, find_labels
 from tokenmill.trainer.families import TOKEN_HEAD
 from tokenmill.trainer.schemes import Entities, Scheme
-from tokenmill.trainer.task import Run, Task, Translate
+from tokenmill.trainer.task import HeadTask, Run, Task, Translate
 from tokenmill.transforms.by_word import rows_of
 from tokenmill.transforms.features import NO_TAG, TAGS, WINDOW, WORD_STARTS, Tensors
 from tokenmill.transforms.raw_words import find_words
@@ -32,7 +32,7 @@ class Tag(ClassTask):
         super().__init__(labels, training)
         self.scheme = Scheme(labels)
 
-    def for_head(self, names: list[str]) -> Task:
+    def for_head(self, names: list[str]) -> HeadTask:
         """A head that marks the same entities keeps its own scheme, and gives its names to bare ids."""
         theirs = Tag(names, self.training)
         if self.match_head(names) is not None:

@@ -3,26 +3,41 @@
 import abc
 import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tokenmill.errors import InputError
-from tokenmill.spec import PredictSpec
+from tokenmill.options import flag
+from tokenmill.spec import DecodeSpec, PredictSpec
 from tokenmill.trainer.families import SEQUENCE_HEAD
 from tokenmill.transforms import features
 from tokenmill.transforms.features import Tensors
+from tokenmill.transforms.vocabulary import Vocabulary
 
-# From text columns to their padded features, and the model's logits for those.
-Run = Callable[..., tuple[Tensors, tf.Tensor]]
+Result = tuple[tf.Tensor, Tensors]  # Logits, and the batch that they are for.
 Translate = Callable[[Tensors], Tensors]
+
+
+class Run(NamedTuple):
+    """What a task builds its serving signatures from."""
+
+    features: Callable[..., Tensors]  # From text columns to their padded features.
+    logits: Callable[[Tensors], tf.Tensor]
+    model: Any  # Has the task's `functions`.
+
+    def __call__(self, *texts: tf.Tensor) -> tuple[Tensors, tf.Tensor]:
+        batch = self.features(*texts)
+        return batch, self.logits(batch)
 
 
 class Task(abc.ABC):
     HEAD: ClassVar[str] = SEQUENCE_HEAD
+    LEARNING_RATE: ClassVar[float] = 2e-5
     METRICS: ClassVar[Mapping[str, int]]  # To choose by: 1 where more is better. First: default.
-    INPUTS: ClassVar[Sequence[str]] = features.SEQUENCES  # What the stored records give the model.
+    FED: ClassVar[Sequence[str]] = features.SEQUENCES  # What the model reads.
+    INPUTS: ClassVar[Sequence[str]] = features.SEQUENCES  # Those of them that are stored.
     TARGETS: ClassVar[Mapping[str, tf.TensorSpec]]  # The features that the loss reads.
     FEATURES: ClassVar[Mapping[str, Any]] = {}  # How to parse those that only the metrics read.
     TAKES_LISTS: ClassVar[bool] = False
@@ -34,16 +49,12 @@ class Task(abc.ABC):
         """Takes the label names in id order, if there are any, and the training split's counts."""
         self.labels, self.training = labels, training
 
-    @abc.abstractmethod
-    def count_outputs(self) -> int: ...
-
-    def for_head(self, names: list[str]) -> "Task":
-        """The task as a model would speak it that keeps a checkpoint's head with these labels."""
-        return self
-
-    @abc.abstractmethod
-    def match_head(self, names: list[str]) -> list[int] | None:
-        """Which row of a checkpoint's head each output takes, if the head fits."""
+    def configure(self, spec: DecodeSpec, data_spec: Mapping[str, Any]) -> None:
+        """Takes a command's options, and refuses those that the task has no use for."""
+        for name in spec.decoding:
+            raise InputError(f"{flag(name)} is for a model that writes text. Drop the option.")
+        if getattr(spec, "n_best", None) and not self.RANKS_ANSWERS:
+            raise InputError("--n-best ranks answers, and this model gives none. Drop the option.")
 
     def head_config(self) -> dict[str, Any]:
         """What transformers' config.json says of the head."""
@@ -52,6 +63,14 @@ class Task(abc.ABC):
             "id2label": dict(enumerate(labels)),
             "label2id": {label: index for index, label in enumerate(labels)},
         }
+
+    def generation_config(self) -> dict[str, Any]:
+        """What transformers' generation_config.json says, for a model that writes."""
+        return {}
+
+    def functions(self, network: Any, tokenizer: Vocabulary) -> dict[str, Callable]:
+        """Graph functions that the task needs of a model beside `logits`."""
+        return {}
 
     def translator(self, stored: "Task") -> Translate:
         """Rewrites the targets of a dataset's batches in this task's labels."""
@@ -69,8 +88,12 @@ class Task(abc.ABC):
     def losses(self, logits: tf.Tensor, batch: Tensors) -> tf.Tensor:
         """One loss for each row, or for each id."""
 
+    def outcomes(self, results: Iterable[Result], model: Any) -> Iterable[Any]:
+        """What `score` takes."""
+        return results
+
     @abc.abstractmethod
-    def score(self, results: Iterable[tuple[tf.Tensor, Tensors]], stored: "Task") -> dict[str, Any]:
+    def score(self, results: Iterable[Any], stored: "Task") -> dict[str, Any]:
         """Metrics from logits and their batches, which hold whole examples as `stored` labels them."""
 
     def parse_examples(self, examples: tf.Tensor, columns: Sequence[str]) -> list[tf.Tensor]:
@@ -84,9 +107,32 @@ class Task(abc.ABC):
     def serve(self, texts: Sequence[tf.Tensor], run: Run) -> dict[str, tf.Tensor]:
         """The outputs of the serving signatures, with a row for each text."""
 
+    def signatures(self, texts: Sequence[tf.TensorSpec], run: Run) -> dict[str, Callable]:
+        """Further serving signatures."""
+        return {}
+
+    def predictor(self, saved: Any) -> Callable[..., Mapping[str, tf.Tensor]]:
+        """The SavedModel's function that `predict` gives its texts to."""
+        return saved.serve_text
+
     @abc.abstractmethod
     def as_rows(self, served: Mapping[str, np.ndarray], spec: PredictSpec) -> list[dict[str, Any]]:
         """Those outputs as lines of `predict`."""
+
+
+class HeadTask(Task):
+    """A task for a head on an encoder."""
+
+    @abc.abstractmethod
+    def count_outputs(self) -> int: ...
+
+    def for_head(self, names: list[str]) -> "HeadTask":
+        """The task as a model would speak it that keeps a checkpoint's head with these labels."""
+        return self
+
+    @abc.abstractmethod
+    def match_head(self, names: list[str]) -> list[int] | None:
+        """Which row of a checkpoint's head each output takes, if the head fits."""
 
 
 def load(manifest: Mapping[str, Any], training: Mapping[str, Any]) -> Task:

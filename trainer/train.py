@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import logging
+import types
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,16 @@ import tensorflow as tf
 from tokenmill import files
 from tokenmill.checkpoint import lasting_name
 from tokenmill.errors import InputError, listed
-from tokenmill.spec import TrainSpec
-from tokenmill.trainer import devices, huggingface, scratch, serving, weights
+from tokenmill.spec import DecodeSpec, TrainSpec
+from tokenmill.trainer import devices, huggingface, scratch, serving
 from tokenmill.trainer.dataset import Dataset
+from tokenmill.trainer.encoder_start import EncoderStart
+from tokenmill.trainer.families import TEXT_HEAD
 from tokenmill.trainer.loop import Loop, total_steps
 from tokenmill.trainer.output import Output
 from tokenmill.trainer.state import Progress, State
 from tokenmill.trainer.steps import Steps
+from tokenmill.trainer.t5_start import T5Start
 from tokenmill.trainer.task import Task
 
 _log = logging.getLogger(__name__)
@@ -34,13 +38,15 @@ def train(data: str, spec: TrainSpec) -> dict[str, Any]:
     if output.is_finished:
         _log.info("%s is already trained. Pass --overwrite to train it again.", spec.output)
         return output.metrics()
-    start = weights.Start(spec, dataset)
+    dataset.task.configure(spec, dataset.spec)
+    start = (T5Start if dataset.task.HEAD == TEXT_HEAD else EncoderStart)(spec, dataset)
     task, class_weights = start.task, _class_weights(spec, start.task, dataset)
     with strategy.scope():
-        encoder = start.build()
+        network = start.build()
     if is_chief:
         output.start()
-    steps = Steps(strategy, encoder, task, spec, total_steps(dataset, spec), class_weights)
+    steps = Steps(strategy, network, task, spec, total_steps(dataset, spec), class_weights)
+    model = types.SimpleNamespace(logits=steps.logits, **task.functions(network, dataset.tokenizer))
     _wait_for_all(strategy)
     state = State(output.path("checkpoints"), steps.optimizer, writes=is_chief)
     logs = (
@@ -50,7 +56,7 @@ def train(data: str, spec: TrainSpec) -> dict[str, Any]:
         else tf.summary.create_noop_writer()
     )
     try:
-        progress = Loop(dataset, spec, steps, state, logs).run()
+        progress = Loop(dataset, spec, steps, model, state, logs).run()
     except tf.errors.DataLossError as error:
         raise InputError(f"A shard of {data} is damaged: {error.message}") from error
     finally:
@@ -58,15 +64,15 @@ def train(data: str, spec: TrainSpec) -> dict[str, Any]:
     metrics = _summarize(progress, spec)
     if is_chief:
         state.load_best(progress)
-        serving.save(encoder, task, dataset, output.path("saved_model"))
-        huggingface.save(encoder, task, dataset, output.path("huggingface"))
+        serving.save(network, task, dataset, output.path("saved_model"))
+        huggingface.save(network, task, dataset, output.path("huggingface"))
         output.finish(
             metrics,
             task=dataset.manifest["task"],
             labels=task.labels,
             training=task.training,
             vocabulary=dataset.tokenizer_checksum,
-            positions=encoder.family.count_positions(encoder.settings),
+            positions=network.positions,
             dataset_spec=dataset.spec,
         )
         state.drop_bests()
@@ -81,7 +87,7 @@ def _settle(spec: TrainSpec, dataset: Dataset) -> TrainSpec:
     model = spec.model or dataset.manifest["checkpoint"] or "tiny"
     size = scratch.size_named(model)
     model = model if size else lasting_name(model)
-    epochs, rate = (scratch.EPOCHS, size.learning_rate) if size else (3, 2e-5)
+    epochs, rate = (scratch.EPOCHS, size.learning_rate) if size else (3, dataset.task.LEARNING_RATE)
     if f"{model}/".startswith(f"{files.absolute(spec.output)}/"):
         raise InputError(f"--output {spec.output} holds the --model. Give another folder.")
     known = dataset.task.METRICS
@@ -102,6 +108,8 @@ def _settle(spec: TrainSpec, dataset: Dataset) -> TrainSpec:
 def _describe_run(spec: TrainSpec, dataset: Dataset) -> dict[str, Any]:
     contents = json.dumps([dataset.manifest["splits"], dataset.labels], sort_keys=True)
     options = {k: v for k, v in dataclasses.asdict(spec).items() if k not in _FREE_OPTIONS}
+    unasked = {field.name for field in dataclasses.fields(DecodeSpec)} - {"seed", *spec.decoding}
+    options = {k: v for k, v in options.items() if k not in unasked}
     return {"data": hashlib.sha256(contents.encode()).hexdigest(), **options}
 
 

@@ -1,7 +1,6 @@
 """A vocabulary of characters. A space is one of them, and is written as SentencePiece writes it."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -54,8 +53,12 @@ class Characters(Vocabulary):
         each = tf.gather(times, by_word.rows_of(splits))
         return by_word.spell(distinct), tf.math.unsorted_segment_sum(each, which, tf.size(distinct))
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return "".join(self.pieces[i] for i in ids).replace(SPACE_MARK, " ")
+    def surfaces(self) -> list[bytes]:
+        return [piece.replace(SPACE_MARK, " ").encode() for piece in self.pieces]
+
+    @property
+    def outer_spaces(self) -> str:
+        return "^$"
 
     def lowercased(self) -> "Characters":
         return dataclasses.replace(self, lowercase=True)

@@ -131,12 +131,20 @@ class SentencePiece(Vocabulary):
         normalized = by_word.unless_matching(texts, "[ -~]*", normalize, plain)
         return by_word.split_normalized(normalized, times, MAX_WORD_CHARACTERS)
 
-    def decode(self, ids: Sequence[int]) -> str:
-        specials, library = set(self.specials), _open(self.model)
-        runs = itertools.groupby((self.pieces[i] for i in ids), specials.__contains__)
-        return " ".join(
-            " ".join(r) if is_special else library.decode(list(r)) for is_special, r in runs
-        )
+    def surfaces(self) -> list[bytes]:
+        spaced = set(self.specials) - {self.pieces[self.unk_id]}
+        in_bytes = {piece.piece for piece in self._proto.pieces if piece.type == proto.BYTE}
+        return [
+            bytes.fromhex(piece[3:5])  # <0x41>
+            if piece in in_bytes
+            else (" " + piece if piece in spaced else piece.replace(SPACE_MARK, " ")).encode()
+            for piece in self.pieces
+        ]
+
+    @property
+    def outer_spaces(self) -> str:
+        rules = self._proto.normalizer
+        return "^ +| +$" if rules.squeezes_spaces else "^ " if rules.marks_first_word else "^$"
 
     def lowercased(self) -> "SentencePiece":
         return dataclasses.replace(self, lowercase=True)

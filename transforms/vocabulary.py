@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from tokenmill import files
@@ -77,7 +78,35 @@ class Vocabulary(abc.ABC):
         """The normalized units to learn from, which may repeat, in texts that came so many times."""
 
     @abc.abstractmethod
-    def decode(self, ids: Sequence[int]) -> str: ...
+    def surfaces(self) -> list[bytes]:
+        """What each piece adds to a text, with a space in front where it starts a word."""
+
+    @property
+    def outer_spaces(self) -> str:
+        """Matches the spaces that `surfaces` leave around a text, and that it never had."""
+        return "^ "
+
+    def surface_table(self) -> tf.Tensor:
+        return self._surface_tables[True][:-1]
+
+    def detokenize(self, ids: tf.Tensor | tf.RaggedTensor, special_tokens: bool) -> tf.Tensor:
+        """Joins the last axis into texts. Ids past the vocabulary's end add nothing."""
+        table = self._surface_tables[special_tokens]
+        pieces = tf.gather(table, tf.minimum(ids, len(self.pieces)))
+        texts = tf.strings.regex_replace(tf.strings.reduce_join(pieces, -1), self.outer_spaces, "")
+        return tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")  # Mends stray byte pieces.
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self.detokenize(tf.constant([ids], tf.int32), True).numpy()[0].decode()
+
+    @functools.cached_property
+    def _surface_tables(self) -> dict[bool, tf.Tensor]:
+        """With and without the special tokens. An unknown piece stands for text, and so stays."""
+        every = np.array([*self.surfaces(), b""], object)
+        plain = every.copy()
+        plain[list({self.ids[token] for token in self.specials} - {self.unk_id})] = b""
+        with tf.init_scope():
+            return {True: tf.constant(every), False: tf.constant(plain)}
 
     @abc.abstractmethod
     def lowercased(self) -> "Vocabulary": ...

@@ -1,7 +1,6 @@
 """WordPiece in the graph, with the ids that transformers gives."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -97,8 +96,9 @@ class WordPiece(Vocabulary):
         longest = MAX_WORD_CHARACTERS if self.has_subwords else None
         return by_word.split_normalized(as_written.normalize(texts), times, longest)
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return " ".join(self.pieces[i] for i in ids).replace(" " + self.continuation, "")
+    def surfaces(self) -> list[bytes]:
+        mark = self.continuation
+        return [(p[len(mark) :] if p.startswith(mark) else " " + p).encode() for p in self.pieces]
 
     def lowercased(self) -> "WordPiece":
         return dataclasses.replace(self, normalizer=self.normalizer.lowercased())
