@@ -22,7 +22,8 @@ def random_tables(seed, rows):
 @tf.function(reduce_retracing=True)
 def _search(tables, options):
     def step(tokens, rows, position, before):
-        return tf.gather_nd(tables, tf.stack([rows, before, tokens], axis=1)), tokens
+        logits = tf.gather_nd(tables, tf.stack([rows, before, tokens], axis=1))
+        return logits * (1 + tf.cast(position, tf.float32) / 7), tokens  # So that no texts tie.
 
     rows = tf.shape(tables)[0]
     return beam_search(step, tf.zeros([rows], tf.int32), rows, start_id=0, end_id=END, **options)
@@ -49,7 +50,7 @@ def every_text(table, penalty=0.0, allowed=range(SIZE)):
                 continue
             path, total = (0, 0, *ids), 0.0
             for at, token in enumerate(ids):
-                logits = table[path[at], path[at + 1]].astype(float)
+                logits = table[path[at], path[at + 1]].astype(float) * (1 + at / 7)
                 total += logits[token] - np.log(np.exp(logits[list(allowed)]).sum())
             found.append((ids, total))
     return sorted(found, key=lambda text: -text[1] / len(text[0]) ** penalty)

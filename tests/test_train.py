@@ -12,9 +12,9 @@ from scipy import stats
 
 import tokenmill
 from tokenmill.spec import TrainSpec
-from tokenmill.trainer.encoder_start import EncoderStart
 from tokenmill.trainer.classify import Classify
 from tokenmill.trainer.dataset import Dataset
+from tokenmill.trainer.encoder_start import EncoderStart
 from tokenmill.trainer.steps import Steps
 
 

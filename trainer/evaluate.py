@@ -34,7 +34,8 @@ def evaluate(model_folder: str, data: str, spec: EvaluateSpec) -> dict[str, Any]
                 f'under "dataset_spec" in {model.name}/manifest.json.'
             )
     model.task.configure(spec, trained)
-    return {"split": split, **measure(model.saved, model.task, dataset, split, spec.batch_size)}
+    with dataset.naming_damage():
+        return {"split": split, **measure(model.saved, model.task, dataset, split, spec.batch_size)}
 
 
 def measure(

@@ -85,7 +85,7 @@ def _choose_columns(
 def _predict_file(
     model: Model, reader: Reader, texts: list[str], keep: list[str], spec: PredictSpec
 ) -> Iterator[dict[str, Any]]:
-    (whole,), names = reader.spans(1 << 62), list(dict.fromkeys([*texts, *keep]))
+    whole, names = reader.whole(), list(dict.fromkeys([*texts, *keep]))
     # In a CSV file a tagger's own column spells lists, as it did for training. Others are raw text.
     own = [*model.manifest["dataset_spec"]["text"], *itertools.chain(*model.task.OBVIOUS_TEXT)]
     holds_tokens = model.task.TAKES_LISTS and isinstance(reader, csv.Reader) and texts[0] in own

@@ -102,7 +102,9 @@ class Seq2seq(Task):
             )
             is_written = tf.sequence_mask(found.lengths, tf.shape(found.ids)[2])
             # As in transformers, an unknown piece is left out of the text.
-            silent = tf.where(is_written & (found.ids != tokenizer.unk_id), found.ids, tokenizer.end_id)
+            silent = tf.where(
+                is_written & (found.ids != tokenizer.unk_id), found.ids, tokenizer.end_id
+            )
             texts = tokenizer.detokenize(silent, special_tokens=False)
             return {
                 "text": texts[:, 0],

@@ -1,5 +1,6 @@
 """`tokenmill train`: from a dataset and a checkpoint to a model folder."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
@@ -24,6 +25,7 @@ from tokenmill.trainer.state import Progress, State
 from tokenmill.trainer.steps import Steps
 from tokenmill.trainer.t5_start import T5Start
 from tokenmill.trainer.task import Task
+from tokenmill.writing import writing_to
 
 _log = logging.getLogger(__name__)
 # A run may resume under other values of these.
@@ -31,6 +33,12 @@ _FREE_OPTIONS = ("output", "overwrite", "replicas", "checkpoint_steps")
 
 
 def train(data: str, spec: TrainSpec) -> dict[str, Any]:
+    files.for_output(spec.output, [str(data)])
+    with writing_to(spec.output) if devices.is_chief() else contextlib.nullcontext():
+        return _train(data, spec)
+
+
+def _train(data: str, spec: TrainSpec) -> dict[str, Any]:
     strategy, is_chief = devices.choose_strategy(spec.replicas), devices.is_chief()
     dataset = Dataset(data)
     spec = _settle(spec, dataset)
@@ -55,12 +63,8 @@ def train(data: str, spec: TrainSpec) -> dict[str, Any]:
         if is_chief
         else tf.summary.create_noop_writer()
     )
-    try:
+    with contextlib.closing(logs), dataset.naming_damage():
         progress = Loop(dataset, spec, steps, model, state, logs).run()
-    except tf.errors.DataLossError as error:
-        raise InputError(f"A shard of {data} is damaged: {error.message}") from error
-    finally:
-        logs.close()
     metrics = _summarize(progress, spec)
     if is_chief:
         state.load_best(progress)
@@ -84,6 +88,7 @@ def _settle(spec: TrainSpec, dataset: Dataset) -> TrainSpec:
     """Fills in the defaults that depend on the dataset, and refuses options that do not fit it."""
     for split in {"train", "valid"}.intersection(dataset.manifest["splits"]):
         dataset.shards(split)
+    dataset.check_graph()
     model = spec.model or dataset.manifest["checkpoint"] or "tiny"
     size = scratch.size_named(model)
     model = model if size else lasting_name(model)
