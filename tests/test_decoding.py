@@ -85,6 +85,20 @@ def test_one_beam_is_greedy_and_one_way_on_from_each_node_is_greedy_after_the_fi
         assert {ids for ids, _ in row} == {greedy(table, (0, 0, first)) for first in range(SIZE)}
 
 
+def test_a_text_that_runs_past_its_end_does_not_win_by_repeating_itself():
+    """`2` and `3 2` end, and the second has a small chance of a loop that costs nothing."""
+    loop, two, three, start = [1, 0, 0, 0], [0.1, 0.9, 0, 0], [0, 0, 1, 0], [0, 0, 0.6, 0.4]
+    table = np.log(np.array([loop, loop, two, three, start]) + 1e-9)
+
+    def step(tokens, rows, position, state):
+        return table[tokens.numpy()], state
+
+    found = beam_search(
+        step, (), 1, start_id=4, end_id=END, max_new_tokens=30, beams=2, length_penalty=1
+    )
+    assert found.ids[0, 0, : found.lengths[0, 0]].numpy().tolist() == [2, END]
+
+
 def test_a_mask_renormalizes():
     tables = random_tables(4, 10)
     found = search(tables, beams=64, n_best=3, allowed=[False, True, True, False])

@@ -2,6 +2,9 @@
 
 A text's length is the number of tokens written for it, with the end token if it has one. Results
 rank by `log_prob / length ** length_penalty`.
+
+The beam holds a row's likeliest texts, ended or not. If ended ones gave up their seats, texts that
+run past their natural end would take them, and under a length penalty win by repeating themselves.
 """
 
 from collections.abc import Callable
@@ -82,7 +85,8 @@ def beam_search(
     def score(log_probs: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
         return log_probs / tf.cast(length, tf.float32) ** penalty
 
-    def advance(position: tf.Tensor, live: _Live, best: Results) -> tuple[Any, _Live, Results]:
+    def advance(position: tf.Tensor, live: _Live, seated: tf.Tensor, best: Results) -> tuple:
+        """`seated` are the log_probs of each row's likeliest ended texts."""
         logits, state = step(live.ids[:, -1], live.rows, position, live.state)
         # The first step has one node, which must fill the beam.
         width = tf.where(position == 0, beams, tf.minimum(per_node, beams))
@@ -98,7 +102,9 @@ def beam_search(
         # Writing on never raises a log_prob, so this is the most that a text can come to score.
         # A text below the bar can only push out others that are below it: dropping it is exact.
         hope = tf.maximum(score(log_probs, length + 1), score(log_probs, most))
-        kept = tf.cast(tf.where(~ends & (hope > best.scores[:, -1:])), tf.int32)
+        ahead = tf.reduce_sum(tf.cast(seated[:, None] >= log_probs[..., None], tf.int32), axis=2)
+        has_seat = ahead + tf.range(beams) < beams
+        kept = tf.cast(tf.where(~ends & has_seat & (hope > best.scores[:, -1:])), tf.int32)
         parents, tokens = tf.gather_nd(parents, kept), tf.gather_nd(tokens, kept)
         live = _Live(
             kept[:, 0],
@@ -107,7 +113,7 @@ def beam_search(
             (tf.gather(live.keys, parents) * _KEY_FACTOR + tf.cast(tokens, tf.int64) + 1) % _KEYS,
             tf.nest.map_structure(lambda part: tf.gather(part, parents), state),
         )
-        return length, live, best
+        return length, live, tf.math.top_k(tf.concat([seated, ended], 1), beams).values, best
 
     with tf.control_dependencies(_checks(beams, per_node, n_best, most, sampling)):
         numbers, nothing = tf.range(rows), tf.fill([rows, n_best], -np.inf)
@@ -120,6 +126,7 @@ def beam_search(
             tf.cast(numbers if keys is None else keys, tf.int64) % _KEYS,
             tf.nest.map_structure(tf.convert_to_tensor, state),
         ),
+        tf.fill([rows, beams], -np.inf),
         Results(
             tf.zeros([rows, n_best, 0], tf.int32),
             tf.zeros([rows, n_best], tf.int32),
@@ -128,12 +135,12 @@ def beam_search(
         ),
     )
     return tf.while_loop(
-        lambda _, live, best: tf.size(live.rows) > 0,
+        lambda position, live, *_: tf.size(live.rows) > 0,
         advance,
         tf.nest.map_structure(_forget_shape, start),
         tf.nest.map_structure(lambda part: tf.TensorShape([None] * part.shape.rank), start),
         parallel_iterations=1,
-    )[2]
+    )[-1]
 
 
 def seats(rows: tf.Tensor, count: tf.Tensor, width: Any = None) -> tuple[tf.Tensor, tf.Tensor]:

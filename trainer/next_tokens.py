@@ -8,6 +8,7 @@ import tensorflow as tf
 from tokenmill.transforms.vocabulary import Vocabulary
 
 ALPHANUMERIC = "alphanumeric"
+_BLOCK = 128
 _USUAL_NUCLEUS = 256  # Sorting a whole vocabulary costs more than the model's step.
 
 
@@ -33,11 +34,26 @@ def propose(
     width = tf.minimum(width, tf.shape(logits)[1])
     ranks, tokens = tf.cond(
         sampling.temperature > 0,
-        lambda: tuple(tf.math.top_k(_perturb(logits, sampling, keys), width)),
-        lambda: tuple(tf.math.top_k(logits, width)),
+        lambda: _top(_perturb(logits, sampling, keys), width),
+        lambda: _top(logits, width),
     )
+    tokens = tf.minimum(tokens, tf.shape(logits)[1] - 1)  # An impossible one may be padding.
     gains = tf.gather(logits, tokens, batch_dims=1) - tf.reduce_logsumexp(logits, 1, keepdims=True)
     return tokens, tf.where(ranks > -np.inf, gains, -np.inf)
+
+
+def _top(values: tf.Tensor, count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """`top_k`, which is slow on long rows. The best values are in the blocks with the best maxima."""
+    rows, size = tf.shape(values)[0], tf.shape(values)[1]
+    blocks = tf.pad(values, [[0, 0], [0, -size % _BLOCK]], constant_values=-np.inf)
+    blocks = tf.reshape(blocks, [rows, -1, _BLOCK])
+    best = tf.math.top_k(
+        tf.reduce_max(blocks, axis=2), tf.minimum(count, tf.shape(blocks)[1])
+    ).indices
+    top, places = tf.math.top_k(
+        tf.reshape(tf.gather(blocks, best, batch_dims=1), [rows, -1]), count
+    )
+    return top, tf.gather(best, places // _BLOCK, batch_dims=1) * _BLOCK + places % _BLOCK
 
 
 def _perturb(logits: tf.Tensor, sampling: Sampling, keys: tf.Tensor) -> tf.Tensor:

@@ -14,7 +14,7 @@ import tensorflow as tf
 from tokenmill import files
 from tokenmill.checkpoint import lasting_name
 from tokenmill.errors import InputError, listed
-from tokenmill.spec import DecodeSpec, TrainSpec
+from tokenmill.spec import TrainSpec
 from tokenmill.trainer import devices, huggingface, scratch, serving
 from tokenmill.trainer.dataset import Dataset
 from tokenmill.trainer.encoder_start import EncoderStart
@@ -113,8 +113,6 @@ def _settle(spec: TrainSpec, dataset: Dataset) -> TrainSpec:
 def _describe_run(spec: TrainSpec, dataset: Dataset) -> dict[str, Any]:
     contents = json.dumps([dataset.manifest["splits"], dataset.labels], sort_keys=True)
     options = {k: v for k, v in dataclasses.asdict(spec).items() if k not in _FREE_OPTIONS}
-    unasked = {field.name for field in dataclasses.fields(DecodeSpec)} - {"seed", *spec.decoding}
-    options = {k: v for k, v in options.items() if k not in unasked}
     return {"data": hashlib.sha256(contents.encode()).hexdigest(), **options}
 
 
