@@ -94,11 +94,7 @@ def open_file(
     """`usual` is the format of a text file that is not named as a table, nor has a table's header."""
     format = file.format or spec.format or format_in_name(file) or "csv"
     if format == "jsonl":
-        head = lines.read_head(file, spec)[0]
-        if not spec.format and squad.is_nested(head):
-            format = "squad"
-        elif json_array.starts(head):
-            format = "json_array"
+        format = _kind_of_json(file, spec, expected)
     if format == "spreadsheet":
         raise InputError(
             f"{file.name} is a kind of spreadsheet that is not read. Save it as .xlsx."
@@ -111,6 +107,19 @@ def open_file(
     if usual == "conll" and (sentences := conll.Reader(file, spec, expected)).is_saved_as_table:
         return sentences
     return reader
+
+
+def _kind_of_json(file: File, spec: ReadSpec, expected: Sequence[str]) -> str:
+    head = lines.read_head(file, spec)[0]
+    for name in expected if b"\n{" not in head else ():
+        if re.search(rb'"%s":\s*\{\s*"\d+":' % re.escape(name.encode()), head):
+            raise InputError(
+                f'{file.name} holds "{name}" as a whole column, as pandas writes by default. '
+                'Write it a row at a time, with to_json(orient="records").'
+            )
+    if not spec.format and squad.is_nested(head):
+        return "squad"
+    return "json_array" if json_array.starts(head) else "jsonl"
 
 
 def _reader_of(format: str) -> type[Reader]:

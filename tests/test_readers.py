@@ -288,6 +288,7 @@ def test_tfrecords_are_read(tmp_path, name, codec):
             "long.csv, line 2, starts a row of over 8 MB",
         ),
         ("texts.json", '["a", "b"]', "holds no JSON objects"),
+        ("frame.json", pd.DataFrame(OBJECTS).to_json(), 'a whole column.*orient="records"'),
         ("prose.json", "Hello\n", "not JSON Lines"),
         ("gap.json", '[{"text": "a", "label": 1}\n\n{}]', "gap.json, line 3, is not whole JSON"),
         ("old.xls", b"\xd0\xcf", "Save it as .xlsx"),
