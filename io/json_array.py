@@ -16,7 +16,9 @@ from tokenmill.spec import ReadSpec
 
 
 def starts(head: bytes) -> bool:
-    return bool(re.match(rb"(\xef\xbb\xbf)?\s*(\[|\{[ \t]*[\r\n])", head))
+    """JSON Lines may start alike, with a bad row, but then an object follows without a comma."""
+    is_alike = re.match(rb"(\xef\xbb\xbf)?\s*(\[|\{[ \t]*[\r\n])", head)
+    return bool(is_alike) and not re.search(rb'[^,\[\s]\s*[\r\n]\{ *"', head)
 
 
 class Reader(reader.Reader):

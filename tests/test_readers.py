@@ -173,6 +173,12 @@ def test_bad_json_lines_are_rejected_alone(tmp_path):
     )
 
 
+@pytest.mark.parametrize("first", ["[1]", "{", '["a", 1'])
+def test_a_bad_first_line_does_not_make_json_lines_an_array(tmp_path, first):
+    rows, _, rejects = read(saved(tmp_path, "rows.jsonl", first + '\n{"text": "a", "label": 1}'))
+    assert (rows, [line for line, _ in rejects]) == ([("a", "1")], [1])
+
+
 def test_a_comma_in_a_text_is_not_taken_for_an_empty_last_column(tmp_path):
     for end in ("", ","):
         data = f"text,label\na,1{end}\nb,0{end}\nc,1{end}\nHi, you,{'1' if end else ''}\n"

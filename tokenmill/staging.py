@@ -72,7 +72,8 @@ class Staging:
         if missing := set(names).difference(files.walk(self.staged())):
             if manifest.find(self.folder, self.kind) == contents:
                 return contents
-            self._check_ownership()
+            if self._read_mark():
+                self._check_ownership()
             raise RuntimeError(f"{self.staged()} has lost files: {listed(sorted(missing), 3)}.")
         self._replace_ours(names)
         self._check_ownership()
