@@ -28,7 +28,7 @@ def explain_errors(errors: Sequence[Anomaly], splits: Mapping[str, Any]) -> list
     elif any(error.type == SHORT_TOKENS for error in errors):
         lines.append(f"{_OTHER_TOKENIZER} Or lower --min-avg-token-length.")
     elif errors:
-        lines.append("Mend the data, or set other limits with --schema.")
+        lines.append("Mend the data or the --preprocessing-fn, or set other limits with --schema.")
     return lines
 
 
@@ -47,6 +47,14 @@ def point_out(splits: Mapping[str, Any]) -> Iterator[str]:
                 f"{'An estimated ' * duplicates['estimated']}{shared:,} of the {name} split's "
                 f"{split['examples']:,} texts are in the training split too, so its scores will flatter."
             )
+
+
+def describe_drift(drifts: Mapping[str, Any], original: str) -> Iterator[str]:
+    if not drifts:
+        yield f"{original} has no statistics, so drift from it is not measured."
+    for name, entries in drifts.items():
+        if changes := [f"{e['of']} ({e['change']})" for e in entries if e["drifted"]]:
+            yield f"The {name} split has drifted from {original} in its {', '.join(changes)}."
 
 
 def _describe_truncation(split: str, figures: Mapping[str, Any]) -> str:

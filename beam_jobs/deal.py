@@ -57,8 +57,10 @@ def count_shards(spooled: Sequence[Spooled], split: str, job: DatasetJob) -> int
     return asked or min(99999, size // job.sizes.shard + 1)
 
 
-def has_labels(spooled: Sequence[Spooled], split: str) -> bool:
-    return split != "test" or any(task.has_labels for task in spooled if task.input == split)
+def has_labels(spooled: Sequence[Spooled], split: str, job: DatasetJob) -> bool:
+    source = split if split in job.inputs else "train"
+    is_found = any(task.has_labels for task in spooled if task.input == source)
+    return is_found or not job.may_lack_labels(split)
 
 
 def deal(spooled: Sequence[Spooled], job: DatasetJob) -> Iterator[Part]:
@@ -69,7 +71,7 @@ def deal(spooled: Sequence[Spooled], job: DatasetJob) -> Iterator[Part]:
             hands = _from_all_over(chunks, shards * per_shard, job.spec.seed)
         else:
             hands = _in_order(chunks, shards * per_shard)
-        labelled = has_labels(spooled, split)
+        labelled = has_labels(spooled, split, job)
         for number, slices in enumerate(hands):
             if slices:
                 yield Part(split, number // per_shard, shards, number, labelled, slices)

@@ -1,6 +1,6 @@
 """Builds the transform graph with tf.Transform, from the training split, and stages it."""
 
-from collections.abc import Sequence
+import json
 
 import apache_beam as beam
 import numpy as np
@@ -19,7 +19,7 @@ from tokenmill.beam_jobs.dataset_job import DatasetJob
 from tokenmill.beam_jobs.learn import LearnFromCounts, StoredCounts
 from tokenmill.io import tensors
 from tokenmill.io.spool import Chunk
-from tokenmill.transforms import assets, features, word_counts
+from tokenmill.transforms import assets, features, own_function, word_counts
 from tokenmill.transforms.vocabulary import Vocabulary
 
 _SCHEMA = "schema.pbtxt"
@@ -34,25 +34,25 @@ class BuildGraph(beam.PTransform):
 
     def expand(self, spooled: beam.PCollection) -> beam.PCollection:
         job = self._job
-        names = [*job.task.analyzed_columns, *(job.task.text_columns if job.learner else ())]
-        names = list(dict.fromkeys(names))
-        batches = (
-            spooled
-            | "Chunks" >> beam.FlatMap(lambda task: task.chunks.get("train", []) if names else [])
-            | beam.Reshuffle()
-            | beam.Map(_read_for_analysis, names, job)
-        )
+        if job.spec.like:
+            return spooled.pipeline | beam.Create([None]) | beam.Map(_restage_schema, job)
+        chunks = spooled | "Chunks" >> beam.FlatMap(lambda task: task.for_analysis)
+        chunks = chunks | beam.Reshuffle() if job.needs.analysis else chunks
+        batches = chunks | beam.Map(_read_for_analysis, job)
 
         @tf.autograph.experimental.do_not_convert
         def preprocessing_fn(inputs: features.Tensors) -> features.Tensors:
-            tokenizer, folder = job.tokenizer()
+            task, (tokenizer, folder) = job.task, job.tokenizer()
+            inputs, own = (
+                job.function.apply(task, inputs, tokenizer) if job.function else (inputs, {})
+            )
             if job.learner:
-                _analyze_words(job.task.texts(inputs), tokenizer, job)
+                _analyze_words(task.texts(inputs), tokenizer, job)
             assets.attach("vocab", files.join(folder, tokenizer.vocabulary_file))
-            return job.task.preprocessing_fn(inputs, tokenizer, job.output.temp("assets"))
+            return own_function.join(task, inputs, own, tokenizer, job.output.temp("assets"))
 
         with tft_beam.Context(temp_dir=job.output.temp("transform")):
-            dataset = batches, tensors.adapter_config(names, job.task.columns)
+            dataset = batches, tensors.adapter_config(job.needs.analysis, job.columns)
             saved_model, metadata = dataset | tft_beam.AnalyzeDataset(preprocessing_fn)
         stored = beam.pvalue.AsSingleton(metadata.deferred_metadata)
         return saved_model | beam.Map(_stage_graph, stored, metadata.asset_map, job)
@@ -80,19 +80,21 @@ def _LearnVocabulary(batches: beam.PCollection, job: DatasetJob) -> beam.PCollec
     )
 
 
-def _read_for_analysis(chunk: Chunk, names: Sequence[str], job: DatasetJob) -> pa.RecordBatch:
-    return tensors.as_tfxio_batch(chunk.slice(0, chunk.rows).read(job.spool_schema), names)
+def _read_for_analysis(chunk: Chunk, job: DatasetJob) -> pa.RecordBatch:
+    schema = pa.schema(dict.fromkeys(job.needs.analysis, pa.large_string()))
+    return tensors.as_tfxio_batch(chunk.slice(0, chunk.rows).read(schema), schema.names)
 
 
 def _describe_records(metadata: tft.DatasetMetadata, job: DatasetJob) -> tft.DatasetMetadata:
     """Records leave some outputs out, and store `ids`, where tf.Transform says `ids$ragged_values`."""
-    spec = schema_utils.schema_as_feature_spec(metadata.schema).feature_spec
+    spec, domains = schema_utils.schema_as_feature_spec(metadata.schema)
     return tft.DatasetMetadata.from_feature_spec(
         {
             name: f._replace(value_key=name) if isinstance(f, tf.io.RaggedFeature) else f
             for name, f in spec.items()
             if name not in job.task.unstored
-        }
+        },
+        {name: domain for name, domain in domains.items() if name in job.needs.own_features},
     )
 
 
@@ -105,10 +107,17 @@ def _stage_graph(
         if not name.startswith(impl_helper.METADATA_DIR_NAME):
             files.copy(files.join(saved_model, name), staged(layout.TRANSFORM_FN_DIR, name))
     raw = tft.DatasetMetadata.from_feature_spec(
-        {name: tf.io.FixedLenFeature([], tf.string) for name in job.task.columns}
+        {name: tf.io.FixedLenFeature([], tf.string) for name in job.columns}
     )
     files.write(staged(layout.RAW_METADATA_DIR, _SCHEMA), text_format.MessageToBytes(raw.schema))
     _stage_schema(_describe_records(stored, job).schema, asset_map, job)
+
+
+def _restage_schema(_: None, job: DatasetJob) -> None:
+    """The copied schema keeps its constraints, under those that this job is given."""
+    layout = tft.TFTransformOutput
+    asset_map = files.read(job.output.staged(layout.TRANSFORMED_METADATA_DIR, layout.ASSET_MAP))
+    _stage_schema(staged_schema(job), json.loads(asset_map), job)
 
 
 def _stage_schema(schema: schema_pb2.Schema, asset_map: dict[str, str], job: DatasetJob) -> None:
@@ -120,7 +129,10 @@ def _stage_schema(schema: schema_pb2.Schema, asset_map: dict[str, str], job: Dat
         path = staged(layout.TRANSFORM_FN_DIR, "assets", asset_map[listing])
         files.write(path, "".join(lines).encode())
     rules = constraints.Rules(job.spec, tokenizer, listing, is_pretrained=bool(job.checkpoint))
-    schema = rules.add_to(schema, job.task.id_features(tokenizer), job.own_schema)
+    id_features = job.task.id_features(tokenizer)
+    if job.function and job.function.gives_ids:
+        id_features[features.IDS] = id_features[features.IDS]._replace(specials=None)
+    schema = rules.add_to(schema, id_features, job.own_schema)
     folder = staged(layout.TRANSFORMED_METADATA_DIR)
     files.write(files.join(folder, _SCHEMA), text_format.MessageToBytes(schema, as_utf8=True))
     files.write_json(files.join(folder, layout.ASSET_MAP), asset_map)
@@ -128,8 +140,5 @@ def _stage_schema(schema: schema_pb2.Schema, asset_map: dict[str, str], job: Dat
 
 def staged_schema(job: DatasetJob) -> schema_pb2.Schema:
     """The records' schema, with the constraints on them."""
-    return _read_schema(job.output.staged(tft.TFTransformOutput.TRANSFORMED_METADATA_DIR))
-
-
-def _read_schema(folder: str) -> schema_pb2.Schema:
-    return text_format.Parse(files.read(files.join(folder, _SCHEMA)), schema_pb2.Schema())
+    path = job.output.staged(tft.TFTransformOutput.TRANSFORMED_METADATA_DIR, _SCHEMA)
+    return text_format.Parse(files.read(path), schema_pb2.Schema())

@@ -62,6 +62,7 @@ def _draw(rows: pa.Table) -> pa.Table:
 class Meter:
     def __init__(self, job: DatasetJob, schema: schema_pb2.Schema, has_labels: bool) -> None:
         self._task, self._tokenizer, self._has_labels = job.task, job.tokenizer()[0], has_labels
+        self._columns = job.needs.transform
         self._id_features = self._task.id_features(self._tokenizer)
         self._domains = {n: Domain.of(schema, n, self._tokenizer) for n in self._id_features}
 
@@ -84,7 +85,7 @@ class Meter:
 
     def _list_numbers(self, rows: pa.Table, batch: pa.RecordBatch) -> Iterator[tuple[Key, Any]]:
         task = self._task
-        for name in task.columns:
+        for name in self._columns:
             yield ("bytes", name), pc.binary_length(rows[name])
         for name in task.text_columns:
             # A list counts as its items with a space between them.

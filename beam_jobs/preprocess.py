@@ -7,10 +7,10 @@ import apache_beam as beam
 
 from tokenmill import options as option_rules
 from tokenmill.beam_jobs import clusters
-from tokenmill.beam_jobs.dataset_job import prepare
 from tokenmill.beam_jobs.deal import deal
 from tokenmill.beam_jobs.graph import BuildGraph
 from tokenmill.beam_jobs.measure import Measures
+from tokenmill.beam_jobs.prepare import prepare
 from tokenmill.beam_jobs.publish import Publish
 from tokenmill.beam_jobs.read import ReadAndSpool, pipeline_of
 from tokenmill.beam_jobs.transform import TransformPart

@@ -101,15 +101,17 @@ def _sum_up(
         splits[split] = {
             **counts,
             "rejected": result.rejected.total(),
-            "labelled": deal.has_labels(spooled, split),
+            "labelled": deal.has_labels(spooled, split, job),
             "files": [entry for _, entry in own],
         }
     contents = manifest.create(
         "dataset",
         task=job.spec.task,
-        labels=job.task.label_names(job.output.temp("assets")),
+        labels=job.task.label_names(job.output.staged("transform_fn", "assets")),
         checkpoint=job.checkpoint,
         vocab_size=len(job.tokenizer()[0].pieces),
+        columns={"analysis": job.needs.analysis, "transform": job.needs.transform},
+        own_features=job.needs.own_features,
         splits=splits,
         reject_reasons=rejects.commonest(rejected, origins),
         spec={**job.inputs, **dataclasses.asdict(job.spec)},

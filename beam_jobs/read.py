@@ -29,6 +29,7 @@ class Spooled:
     input: str
     spans: list[Span] = dataclasses.field(default_factory=list)
     chunks: dict[str, list[Chunk]] = dataclasses.field(default_factory=dict)
+    for_analysis: list[Chunk] = dataclasses.field(default_factory=list)
     rejects: list[Rejects] = dataclasses.field(default_factory=list)
     empty: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     has_labels: bool = False
@@ -47,7 +48,7 @@ class ReadAndSpool(beam.PTransform):
         from_collections = [
             rows
             | f"Settle[{split}]"
-            >> SettleOrder(job.task.columns, job.task.list_columns, job.sizes.span)
+            >> SettleOrder(job.column_kinds(split)[0], job.task.list_columns, job.sizes.span)
             | f"Spool[{split}]" >> beam.Map(_read_table, split, job)
             for split, rows in collections.items()
         ]
@@ -118,12 +119,12 @@ class _Spooler:
     def _check(self, rows: Rows) -> None:
         task = self.job.task
         check.check_text(rows, task.spec.text)
-        columns = {name: rows.table[name].combine_chunks() for name in task.columns}
+        columns = {name: rows.table[name].combine_chunks() for name in rows.table.column_names}
         cleaned, problems = task.clean(columns)
         rows.table = pa.table(columns | cleaned)
         labels = cleaned[task.label_columns[0]]
-        # Whether a test row may go without a label depends on all the others, so that waits.
-        if self.result.input != "test":
+        # Where labels are optional, whether a row may go without depends on all the others.
+        if not self.job.may_lack_labels(self.result.input):
             problems[MISSING_LABEL] = pc.equal(labels, "")
         check.reject_by_reason(rows, problems)
         is_real = pc.invert(pc.is_in(labels, pa.array(["", "-1", "-1.0"], labels.type)))
@@ -142,8 +143,14 @@ class _Spooler:
             if split == "train":
                 seeds = [self.job.spec.seed, 0, self.result.key, len(chunks)]
                 table = table.take(np.random.default_rng(seeds).permutation(len(table)))
-            if len(table):
-                name = f"{split}-{self.result.key:x}-{len(chunks)}"
-                chunks.append(Chunk.write(self.job.output.temp("spool", name), table))
+            if not len(table):
+                continue
+            # Each pass has files of its own, with only the columns that it needs.
+            job, name = self.job, f"{split}-{self.result.key:x}-{len(chunks)}"
+            path = job.output.temp("spool", name)
+            chunks.append(Chunk.write(path, table.select(job.spool_schema.names)))
+            if split == "train" and (names := job.needs.analysis):
+                path = job.output.temp("analysis", name)
+                self.result.for_analysis.append(Chunk.write(path, table.select(names)))
         self.tables.clear()
         self.waiting_bytes = 0

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tokenmill import files, manifest
-from tokenmill.beam_jobs import advice, statistics_protos, validate
+from tokenmill.beam_jobs import advice, drift, like, statistics_protos, validate
 from tokenmill.beam_jobs.constraints import Domain
 from tokenmill.beam_jobs.dataset_job import DatasetJob
 from tokenmill.beam_jobs.graph import staged_schema
@@ -34,11 +35,14 @@ def stage(
     results: Mapping[str, Result], contents: manifest.Manifest, job: DatasetJob
 ) -> dict[str, Any]:
     """Writes the protos in the layout of TFX's artifacts. Returns what statistics.json holds."""
-    schema, splits, anomalies = staged_schema(job), {}, []
+    schema, splits, anomalies, drifts = staged_schema(job), {}, [], {}
+    baseline = job.spec.like and json.loads(files.read(job.output.temp(like.BASELINE)))
     for name, result in results.items():
         sequences = _list_sequences(result.measures, schema, job)
         split = splits[name] = _describe(result, sequences, contents["labels"], job)
         split["duplicates"] = _describe_duplicates(name, results)
+        if baseline:
+            drifts[name] = list(drift.measure(baseline, split, sequences))
         found = list(validate.find_anomalies(name, result.measures, sequences, schema))
         anomalies += found
         protos = {
@@ -57,8 +61,10 @@ def stage(
         "warnings": [
             *(anomaly.description for anomaly in anomalies if not anomaly.is_error),
             *advice.point_out(splits),
+            *(advice.describe_drift(drifts, job.spec.like) if job.spec.like else ()),
         ],
         "splits": splits,
+        **({"drift": drifts} if drifts else {}),
     }
     files.write_json(job.output.staged(STATISTICS), statistics)
     return statistics
@@ -79,7 +85,7 @@ def _describe(
 ) -> dict[str, Any]:
     measures, task = result.measures, job.task
     columns: dict[str, dict[str, Any]] = {}
-    for name in task.columns:
+    for name in job.needs.transform:
         sizes = measures["bytes", name]
         columns[name] = {"empty": result.empty[name] + sizes.where(sizes.values == 0).size}
         if name in task.text_columns:

@@ -18,6 +18,7 @@ from tokenmill.beam_jobs.graph import staged_schema
 from tokenmill.beam_jobs.measure import Measures, Meter
 from tokenmill.beam_jobs.read import MISSING_LABEL, empty_columns
 from tokenmill.beam_jobs.rejects import Rejects
+from tokenmill.errors import InputError, listed
 from tokenmill.io import check, tensors, tf_example, tfrecord
 from tokenmill.io.reader import Reject
 from tokenmill.transforms import features
@@ -65,13 +66,13 @@ class TransformPart(beam.DoFn):
         with files.create(written.path) as stream:
             for start in range(0, len(table), rows):
                 raw = table.slice(start, rows)
-                inputs = tensors.from_table(raw, task.columns)
-                batch = tensors.to_batch(self._graph(inputs))
+                inputs = tensors.from_table(raw, job.needs.transform)
+                batch = _as_batch(self._graph(inputs), job)
                 if part.has_labels and task.lacks_label(batch).any():
                     is_rejected, owners = _find_unlabelled(len(raw), batch, task)
                     rejects += _label_rejects(raw.filter(is_rejected), job)
                     raw, batch = raw.filter(~is_rejected), batch.filter(~is_rejected[owners])
-                    inputs = tensors.from_table(raw, task.columns)
+                    inputs = tensors.from_table(raw, job.needs.transform)
                 measured.append(meter.measure(raw, inputs, batch))
                 cut = int(np.count_nonzero(batch[features.TOKENS_CUT].flatten()))
                 written.counts.update(
@@ -89,8 +90,18 @@ class TransformPart(beam.DoFn):
 def _load_graph(job: DatasetJob) -> Callable[[features.Tensors], features.Tensors]:
     graph = tft.TFTransformOutput(job.output.staged()).transform_features_layer()
     # The first call builds the layer, which is not safe from two threads at once.
-    graph(tensors.from_table(job.spool_schema.empty_table(), job.task.columns))
+    graph(tensors.from_table(job.spool_schema.empty_table(), job.needs.transform))
     return graph
+
+
+def _as_batch(outputs: features.Tensors, job: DatasetJob) -> pa.RecordBatch:
+    if len({output.shape[0] for output in outputs.values()}) > 1:
+        counts = listed(f"{name} {output.shape[0]:,}" for name, output in outputs.items())
+        raise InputError(
+            f"The outputs of {job.spec.preprocessing_fn} differ in their rows ({counts}). "
+            "Give one for each row of the batch."
+        )
+    return tensors.to_batch(outputs)
 
 
 def _find_unlabelled(rows: int, batch: pa.RecordBatch, task: Task) -> tuple[np.ndarray, np.ndarray]:

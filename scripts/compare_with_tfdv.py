@@ -3,7 +3,7 @@
 TFDV needs an environment of its own:
 
     uv run --no-project --python 3.11 --with tensorflow-data-validation==1.16.1 \
-        scripts/compare_with_tfdv.py DATA
+        --with apache-beam==2.60.0 --with "setuptools<80" scripts/compare_with_tfdv.py DATA
 """
 
 import json

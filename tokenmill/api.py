@@ -1,15 +1,29 @@
-"""The commands as Python functions. Each takes its command's options, by the same names."""
+"""The commands as Python functions. Each takes its command's options, by the same names.
 
+`config` names a file of options, which those of the call overrule.
+"""
+
+import contextlib
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from tokenmill import console, inspection
+from tokenmill import config, console, inspection
+from tokenmill.errors import InputError
 from tokenmill.options import build
-from tokenmill.spec import EmbedSpec, EvaluateSpec, InspectSpec, PredictSpec, TrainSpec
+from tokenmill.spec import (
+    EmbedSpec,
+    EvaluateSpec,
+    InspectSpec,
+    PredictSpec,
+    PreprocessSpec,
+    TrainSpec,
+    VocabSpec,
+)
 
 
 def preprocess(
-    train: Any, *, valid: Any = None, test: Any = None, verbose: bool = False, **options: Any
+    train: Any = None, *, valid: Any = None, test: Any = None, verbose: bool = False, **options: Any
 ) -> dict[str, Any]:
     """Writes a dataset, and returns its manifest.
 
@@ -19,11 +33,12 @@ def preprocess(
     options are the fields of `tokenmill.spec.PreprocessSpec`. Beam's options go by their own names
     (`runner="FlinkRunner"`), or together in `beam_options`.
     """
-    given = {"train": train, "valid": valid, "test": test, **options}
-    return _launch("preprocess", "Preprocess", given, verbose)
+    given = _for_job(PreprocessSpec, "train", dict(train=train, valid=valid, test=test, **options))
+    with _blaming(given.get("preprocessing_fn"), verbose):
+        return _launch("preprocess", "Preprocess", given, verbose)
 
 
-def learn_vocab(input: Any, *, verbose: bool = False, **options: Any) -> dict[str, Any]:
+def learn_vocab(input: Any = None, *, verbose: bool = False, **options: Any) -> dict[str, Any]:
     """Learns a vocabulary from a corpus, writes its folder, and returns its manifest.
 
     learn_vocab("corpus.txt", output="vocab", kind="bpe", size=8000)["size"]
@@ -31,7 +46,8 @@ def learn_vocab(input: Any, *, verbose: bool = False, **options: Any) -> dict[st
     The input and Beam's options are as for `preprocess`, and plain text has a text to a line. The
     other options are the fields of `tokenmill.spec.VocabSpec`.
     """
-    return _launch("vocabulary", "LearnVocabulary", {"input": input, **options}, verbose)
+    given = _for_job(VocabSpec, "input", {"input": input, **options})
+    return _launch("vocabulary", "LearnVocabulary", given, verbose)
 
 
 def embed(input: Any = None, *, verbose: bool = False, **options: Any) -> dict[str, Any]:
@@ -41,7 +57,7 @@ def embed(input: Any = None, *, verbose: bool = False, **options: Any) -> dict[s
 
     The options are the fields of `tokenmill.spec.EmbedSpec`. `PieceVectors.load` opens the result.
     """
-    spec = build(EmbedSpec, options)
+    spec = build(EmbedSpec, config.merge(options))
     with console.quiet(verbose):
         return console.import_quietly("tokenmill.fasttext_vectors", verbose).embed(input, spec)
 
@@ -53,7 +69,7 @@ def inspect(data: Any, **options: Any) -> dict[str, Any]:
 
     The options are the fields of `tokenmill.spec.InspectSpec`.
     """
-    return inspection.inspect(str(data), build(InspectSpec, options))
+    return inspection.inspect(str(data), build(InspectSpec, config.merge(options)))
 
 
 def train(data: Any, *, verbose: bool = False, **options: Any) -> dict[str, Any]:
@@ -63,7 +79,7 @@ def train(data: Any, *, verbose: bool = False, **options: Any) -> dict[str, Any]
 
     The options are the fields of `tokenmill.spec.TrainSpec`. The same call resumes a broken run.
     """
-    spec = build(TrainSpec, options)
+    spec = build(TrainSpec, config.merge(options))
     with console.quiet(verbose):
         return console.import_quietly("tokenmill.trainer.train", verbose).train(data, spec)
 
@@ -73,7 +89,7 @@ def evaluate(model: Any, data: Any, *, verbose: bool = False, **options: Any) ->
 
     evaluate("model", "data", split="test")["accuracy"]
     """
-    spec = build(EvaluateSpec, options)
+    spec = build(EvaluateSpec, config.merge(options))
     with console.quiet(verbose):
         module = console.import_quietly("tokenmill.trainer.evaluate", verbose)
         return module.evaluate(model, data, spec)
@@ -89,10 +105,26 @@ def predict(
     The input is what `preprocess` takes, "-" for standard input, or a list of texts, of tuples of
     texts or of dicts. The options are the fields of `tokenmill.spec.PredictSpec`.
     """
-    spec = build(PredictSpec, options)
+    spec = build(PredictSpec, config.merge(options))
     with console.quiet(verbose):
         module = console.import_quietly("tokenmill.trainer.predict", verbose)
         return module.predict(model, input, spec)
+
+
+def _for_job(kind: Any, source: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Finds a wrong value before the libraries are imported. Only Beam knows its own options."""
+    given, own = config.merge(options), {field.name for field in dataclasses.fields(kind)}
+    if source not in given:
+        raise InputError("The input is missing. Give a file, a glob or a folder.")
+    build(kind, {name: value for name, value in given.items() if name in own})
+    return given
+
+
+def _blaming(function: Any, verbose: bool) -> contextlib.AbstractContextManager:
+    if not function:
+        return contextlib.nullcontext()
+    with console.quiet(verbose):
+        return console.import_quietly("tokenmill.beam_jobs.needs", verbose).blaming(function)
 
 
 def _launch(module: str, transform: str, options: dict[str, Any], verbose: bool) -> dict[str, Any]:

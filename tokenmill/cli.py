@@ -2,6 +2,8 @@
 
 import argparse
 import dataclasses
+import difflib
+import functools
 import importlib.metadata
 import inspect
 import json
@@ -13,8 +15,8 @@ from typing import Annotated, Any
 
 import typer
 
-from tokenmill import api, console, inspection, summary
-from tokenmill.errors import InputError, TrainingError, did_you_mean
+from tokenmill import api, config, console, inspection, summary
+from tokenmill.errors import InputError, RunError, did_you_mean
 from tokenmill.options import Paths, build, flag
 from tokenmill.spec import (
     EmbedSpec,
@@ -34,6 +36,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 Verbose = Annotated[bool, typer.Option("--verbose", help="Show the libraries' logs.")]
+Config = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="Options from a JSON or TOML file, or from a manifest.json."),
+]
 Data = Annotated[str, typer.Argument(metavar="DATA", help="The output of `preprocess`.")]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="The output of `train`.")]
 Command = Callable[..., None]
@@ -42,32 +48,50 @@ _CORPUS_HELP = "Files, globs or folders: tables, or plain text with a text to a 
 
 
 def _with_options(spec: type) -> Callable[[Command], Command]:
-    """Replaces a command's **options with the fields of a spec, which is where Typer looks."""
+    """Replaces a command's **options with the fields of a spec, which is where Typer looks.
+
+    The command gets only the options that were typed, over those of --config.
+    """
 
     def parameter(field: dataclasses.Field) -> inspect.Parameter:
         rules, kind, default = field.metadata, field.type, field.default
+        is_required = default is dataclasses.MISSING
         if default == ():
             kind, default = list[str] | None, None
         option = typer.Option(
             flag(field.name),
-            help=rules["help"],
+            help=rules["help"] + " Required." * is_required,
             metavar=rules["metavar"] or "|".join(rules["choices"]) or None,
-            show_default=default not in (None, "", False),
+            show_default=not is_required and default not in (None, "", False),
         )
-        return inspect.Parameter(
-            field.name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=inspect.Parameter.empty if default is dataclasses.MISSING else default,
-            annotation=Annotated[str | None if kind is Any else kind, option],
-        )
+        annotation = Annotated[str | None if kind is Any else kind, option]  # type: ignore[valid-type]
+        return keyword(field.name, annotation, None if is_required else default)
+
+    def keyword(name: str, annotation: Any, default: Any = None) -> inspect.Parameter:
+        kind = inspect.Parameter.KEYWORD_ONLY
+        return inspect.Parameter(name, kind, default=default, annotation=annotation)
 
     def decorate(command: Command) -> Command:
-        own = list(inspect.signature(command).parameters.values())[:-1]
+        own = dict(list(inspect.signature(command).parameters.items())[:-1])
         fields = sorted(
             dataclasses.fields(spec), key=lambda f: f.default is not dataclasses.MISSING
         )
-        command.__signature__ = inspect.Signature([*own, *map(parameter, fields)])  # type: ignore[attr-defined]
-        return command
+
+        @functools.wraps(command)
+        def run(context: typer.Context, **values: Any) -> None:
+            typed = {
+                name: value
+                for name, value in values.items()
+                if getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"
+            }
+            usual = {name: values.get(name, context) for name in own}
+            command(**usual | config.merge(typed))
+
+        more = [keyword("config", Config), keyword("context", typer.Context)]
+        run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+            [*own.values(), *map(parameter, fields), *more[: 1 if "context" in own else 2]]
+        )
+        return run
 
     return decorate
 
@@ -92,8 +116,8 @@ def tokenmill(
 def preprocess(
     context: typer.Context,
     train: Annotated[
-        list[str], typer.Argument(metavar="TRAIN...", help="Files, globs or folders.")
-    ],
+        list[str] | None, typer.Argument(metavar="TRAIN...", help="Files, globs or folders.")
+    ] = None,
     valid: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="The validation split. Repeatable.")
     ] = None,
@@ -107,11 +131,9 @@ def preprocess(
 
     Any Beam option, such as --runner or --project, is passed on to Beam.
     """
-    train, beam_options = _prepare_job(train, context, verbose)
-    _refuse_spilled_globs(sys.argv, train)
-    manifest = api.preprocess(
-        train, valid=valid, test=test, verbose=verbose, beam_options=beam_options, **options
-    )
+    options |= _prepare_job("train", context, verbose)
+    _refuse_spilled_globs(sys.argv, options.get("train") or [])
+    manifest = api.preprocess(valid=valid, test=test, verbose=verbose, **options)
     if manifest:  # A Dataflow template has yet to run.
         folder = manifest["spec"]["output"]
         print(summary.describe_dataset(folder, manifest, inspection.read_statistics(folder)))
@@ -133,7 +155,9 @@ def inspect_dataset(
 @_with_options(VocabSpec)
 def vocab(
     context: typer.Context,
-    input: Annotated[list[str], typer.Argument(metavar="INPUT...", help=_CORPUS_HELP)],
+    input: Annotated[
+        list[str] | None, typer.Argument(metavar="INPUT...", help=_CORPUS_HELP)
+    ] = None,
     verbose: Verbose = False,
     **options: Any,
 ) -> None:
@@ -141,8 +165,8 @@ def vocab(
 
     Any Beam option, such as --runner or --project, is passed on to Beam.
     """
-    input, beam_options = _prepare_job(input, context, verbose)
-    if manifest := api.learn_vocab(input, verbose=verbose, beam_options=beam_options, **options):
+    options |= _prepare_job("input", context, verbose)
+    if manifest := api.learn_vocab(verbose=verbose, **options):
         print(summary.describe_vocabulary(options["output"], manifest))
 
 
@@ -212,12 +236,13 @@ def predict(
         print(json.dumps(result, ensure_ascii=False), flush=source == "-")
 
 
-def _prepare_job(
-    words: list[str], context: typer.Context, verbose: bool
-) -> tuple[list[str], list[str]]:
+def _prepare_job(argument: str, context: typer.Context, verbose: bool) -> dict[str, Any]:
+    """Beam's options stand among the inputs. If they stand alone, the inputs are in --config."""
     console.spare_tensorflow()
     with console.quiet(verbose):
-        return _split_beam_options(words, context)
+        inputs, beam_options = _split_beam_options(list(context.params[argument] or []), context)
+    typed = {argument: inputs or None, "beam_options": beam_options or None}
+    return typed | {"config": context.params["config"]}
 
 
 def _refuse_spilled_globs(words: list[str], train: list[str]) -> None:
@@ -234,12 +259,18 @@ def _split_beam_options(words: list[str], context: typer.Context) -> tuple[list[
     """Tells the inputs from Beam's options, and both from a slip of the finger."""
     if not any(word.startswith("-") for word in words):
         return words, []
+    ours = [name for parameter in context.command.params for name in parameter.opts]
+    for name in (word.split("=")[0] for word in words if word.startswith("--")):
+        # Beam takes seconds to import. None of its options is this close to ours, and only a
+        # cluster's may hold a hyphen.
+        is_near = difflib.get_close_matches(name.replace("_", "-"), ours, cutoff=0.85)
+        if is_near or ("-" in name[2:] and "--runner" not in " ".join(words)):
+            raise InputError(f"There is no option {name}.{did_you_mean(name, is_near or ours)}")
     parser = console.import_quietly("tokenmill.beam_jobs.runners").option_parser()
     try:
         known, rest = parser.parse_known_args(words)
     except argparse.ArgumentError as error:
         raise InputError(f"{error}.") from error
-    ours = [name for parameter in context.command.params for name in parameter.opts]
     for word in rest:
         # A cluster's runner has options that only it knows, which are written --name=value.
         if word.startswith("-") and not (
@@ -257,7 +288,7 @@ def main() -> None:
         app()
     except SystemExit as exit:
         status = exit.code if isinstance(exit.code, int) else 1
-    except (InputError, TrainingError) as error:
+    except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
         status = 2 if isinstance(error, InputError) else 1
     except Exception as error:

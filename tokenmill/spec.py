@@ -149,6 +149,16 @@ class PreprocessSpec(RowSpec, LearnSpec):
         choices=VOCABULARY_KINDS,
     )
     vocab_size: int = option(30000, "The most entries to learn.", least=1, most=_MOST_ENTRIES)
+    like: str | None = option(
+        None,
+        "In place of --tokenizer, apply this dataset's graph, and report drift from it.",
+        metavar="DATA",
+    )
+    preprocessing_fn: Any = option(
+        None,
+        "A tf.Transform function whose outputs join, or replace, the task's features.",
+        metavar="FILE.py:NAME",
+    )
     task: str = option("classify", "What the model is to learn.", choices=TASKS)
     label: str = option("", "The label column.", metavar="COLUMN")
     labels: Any = option(
@@ -199,11 +209,11 @@ class PreprocessSpec(RowSpec, LearnSpec):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.tokenizer, self.label = str(self.tokenizer), str(self.label)
-        self.schema = self.schema and str(self.schema)
+        self.schema, self.like = self.schema and str(self.schema), self.like and str(self.like)
         self.target, self.valid_target, self.test_target = map(
             _names, (self.target, self.valid_target, self.test_target)
         )
-        if bool(self.tokenizer) == bool(self.learn_vocab):
+        if bool(self.tokenizer) == bool(self.learn_vocab) and not self.like:
             raise InputError("Give either --tokenizer, to use one, or --learn-vocab, to learn one.")
         if self.tokenizer and (self.reserved or self.min_count > 1):
             raise InputError(

@@ -23,8 +23,10 @@ def describe_dataset(
     folder: str, manifest: Mapping[str, Any], statistics: Mapping[str, Any] | None = None
 ) -> str:
     lines = [f"Wrote {folder}", *_describe_contents(folder, manifest, statistics)]
-    model = shlex.quote(folder.rstrip("/") + "-model")
-    return _join([*lines, f"Next: tokenmill train {shlex.quote(folder)} --output {model}"])
+    if manifest["splits"]["train"]["labelled"]:
+        model = shlex.quote(folder.rstrip("/") + "-model")
+        lines.append(f"Next: tokenmill train {shlex.quote(folder)} --output {model}")
+    return _join(lines)
 
 
 def describe_inspection(folder: str, found: Mapping[str, Any]) -> str:

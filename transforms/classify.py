@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
+import tensorflow as tf
 
+from tokenmill.errors import InputError
 from tokenmill.transforms import encode, features, labels
 from tokenmill.transforms.features import Tensors
 from tokenmill.transforms.task import Problems
@@ -25,3 +27,11 @@ class Classify(labels.LabelledTask):
 
     def label_values(self, records: pa.RecordBatch) -> np.ndarray:
         return records[features.LABEL].values.to_numpy()
+
+    def take_label(self, label: tf.Tensor) -> tf.Tensor:
+        if not self.spec.labels or label.dtype != tf.int64:
+            raise InputError(
+                f"{self.spec.preprocessing_fn} gives the label as a number, which names no class. "
+                "Give it as a string, or as an integer id among --labels."
+            )
+        return tf.where(label < len(self.spec.labels), label, tf.constant(-1, tf.int64))

@@ -7,12 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from tokenmill.transforms import encode, features
+from tokenmill.transforms import encode, features, numbers
 from tokenmill.transforms.features import Tensors
 from tokenmill.transforms.task import Problems, Task
 from tokenmill.transforms.vocabulary import Vocabulary
 
-_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 
 
@@ -25,8 +24,8 @@ class Regress(Task):
         written = pc.utf8_trim_whitespace(labels)
         is_unclear = pc.match_substring_regex(written, _THOUSANDS)
         scores = pc.replace_substring(written, ",", ".")
-        numbers = pc.if_else(pc.match_substring_regex(scores, _NUMBER), scores, "nan")
-        is_finite = pc.is_finite(numbers.cast(pa.float32()))
+        checked = pc.if_else(pc.match_substring_regex(scores, numbers.PATTERN), scores, "nan")
+        is_finite = pc.is_finite(checked.cast(pa.float32()))
         is_bad = pc.and_(pc.invert(is_finite), pc.not_equal(scores, ""))
         return {self.spec.label: pc.if_else(pc.or_(is_bad, is_unclear), labels, scores)}, {
             "the score is not a finite number": is_bad,
@@ -43,3 +42,6 @@ class Regress(Task):
 
     def label_values(self, records: pa.RecordBatch) -> np.ndarray:
         return records[features.LABEL].values.to_numpy()
+
+    def take_label(self, label: tf.Tensor) -> tf.Tensor:
+        return tf.cast(label, tf.float32)

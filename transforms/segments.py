@@ -80,5 +80,22 @@ def combine_segments(
     return joined, joined.with_values(gather_runs(tf.concat(owners, 0), splits, order)[0])
 
 
+def concatenate_segments(
+    segments: Sequence[tf.RaggedTensor],
+) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
+    """[7 8]  [9]  ->  7 8 9, and the segment ids 0 0 1"""
+    return combine_segments(segments, Template())
+
+
+def trim(segments: Sequence[tf.RaggedTensor], budget: int) -> list[tf.RaggedTensor]:
+    """Cuts the ends off each row's longest segments, until together they have `budget` ids."""
+    kept = longest_first(tf.stack([s.row_lengths() for s in segments], axis=1), budget)
+    return [
+        combine_segments([segment], Template(), kept[:, index, None])[0]
+        for index, segment in enumerate(segments)
+    ]
+
+
 def pad(rows: tf.RaggedTensor, length: int, value: int = 0) -> tf.Tensor:
+    """Makes every row that long, which cuts a longer one."""
     return rows.to_tensor(value, shape=[None, length])

@@ -126,6 +126,10 @@ class Task(abc.ABC):
     def lacks_label(self, records: pa.RecordBatch) -> np.ndarray:
         """Marks the records to which the graph could give no label."""
 
+    def take_label(self, label: tf.Tensor) -> tf.Tensor:
+        """From the numbers that a user's function gives as the label, to the feature."""
+        raise NotImplementedError
+
     def id_features(self, tokenizer: Vocabulary) -> dict[str, IdFeature]:
         template, gaps = encode.choose_template(self.spec, tokenizer), len(self.spec.text) - 1
         specials = template.start + template.between * gaps + template.end
@@ -148,7 +152,7 @@ class Task(abc.ABC):
         return None
 
     def label_names(self, folder: str) -> list[str] | None:
-        """The names in id order, once the graph has been built."""
+        """The names in id order, from the folder of the graph's assets."""
         return None
 
     def json_files(self, labels: Any) -> dict[str, Any]:
