@@ -3,7 +3,7 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 FLINK := build/flink
 
-.PHONY: setup demo test lint benchmarks flink-up flink-down flink-test
+.PHONY: setup demo test fault-test manual-test lint benchmarks flink-up flink-down flink-test
 
 # The references that tests compare with, PyTorch among them, are installed only by `make test`.
 setup: $(UV)
@@ -25,6 +25,14 @@ test: $(UV)
 	$(UV) sync --locked --inexact
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
+fault-test: $(UV)
+	$(UV) sync --locked --inexact
+	$(BIN)/pytest -m faults
+
+manual-test: $(UV)
+	$(UV) sync --locked --inexact
+	$(BIN)/pytest -m manual --numprocesses 2 tests/test_manual.py
+
 # mypy and import-linter read the source through links, laid out as it is installed.
 lint: $(UV)
 	$(UV) sync --locked --inexact
@@ -42,9 +50,11 @@ lint: $(UV)
 benchmarks: $(UV)
 	$(UV) sync --locked --inexact --group bench
 	$(BIN)/python benchmarks/preprocess.py
+	$(BIN)/python benchmarks/wide.py
 	$(BIN)/python benchmarks/train.py
 	$(BIN)/python benchmarks/vocabulary.py
-	$(BIN)/python benchmarks/tasks.py
+	$(BIN)/python benchmarks/predict.py
+	$(BIN)/python benchmarks/limits.py
 
 # The workers get an environment of their own, which holds the built wheel and not the checkout.
 flink-up: flink-down $(UV) $(FLINK)/dist/pyflink $(FLINK)/maven/job-server.jar

@@ -39,8 +39,7 @@ def main() -> None:
             shutil.rmtree(work / "output")
             return run.seconds, cpu, splits
 
-        measure.row("", "1,000 pairs, s", f"{rows:,}, s", "each million, s", "its CPU, s")
-        measure.row(*["---"] * 5)
+        measure.header("", "1,000 pairs, s", f"{rows:,}, s", "each million, s", "its CPU, s")
         datasets = []
         for name, options in {"local": [], "Flink": flink.split()}.items():
             timed(small, options)  # Warms the JVMs, and fetches the tokenizer.

@@ -78,8 +78,9 @@ def main() -> None:
         trial, once, twice = (
             pairs.write(work / f"{n}.tsv", n) for n in (rows // 4, rows, 2 * rows)
         )
-        measure.row("", "setting", "MRPC, s", f"{rows:,} pairs, s", f"next {rows:,}, s", "peak GB")
-        measure.row(*["---"] * 6)
+        measure.header(
+            "", "setting", "MRPC, s", f"{rows:,} pairs, s", f"next {rows:,}, s", "peak GB"
+        )
         everyone = contenders(work)
         for name, settings in everyone.items():
             if arguments.only not in name:

@@ -1,4 +1,4 @@
-"""Training and `predict` on MiniLM-L6 beside transformers, in float32 at batch size 32. Prints tables."""
+"""Training on MiniLM-L6 beside transformers, in float32 at batch size 32. Prints tables."""
 
 import argparse
 import json
@@ -10,13 +10,12 @@ from pathlib import Path
 import measure
 import pairs
 import transformers
+from measure import TOKENMILL
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 CHECKPOINT = "sentence-transformers/all-MiniLM-L6-v2"
-TOKENMILL = [sys.executable, "-m", "tokenmill"]
 # Five times the default, so that one epoch gets far enough for accuracies to be compared.
 LEARNING_RATE = 1e-4
-API = "import sys, tokenmill; print(sum(1 for _ in tokenmill.predict(*sys.argv[1:])))"
 
 
 def train_ours(work: Path, epochs: float, seed: int) -> tuple[float, float, float]:
@@ -46,8 +45,7 @@ def train_theirs(work: Path, epochs: float, seed: int, batching: str) -> tuple[f
 
 
 def compare_training(work: Path, epochs: float, seeds: int) -> None:
-    measure.row("", "examples/s", "whole process, s", "accuracy by seed", "mean")
-    measure.row(*["---"] * 5)
+    measure.header("", "examples/s", "whole process, s", "accuracy by seed", "mean")
     for name, train in {
         "tokenmill": lambda seed: train_ours(work, epochs, seed),
         "Trainer, padded per batch": lambda seed: train_theirs(work, epochs, seed, "random"),
@@ -61,25 +59,6 @@ def compare_training(work: Path, epochs: float, seeds: int) -> None:
         each = ", ".join(f"{100 * accuracy:.1f}" for accuracy in accuracies)
         means = [f"{statistics.mean(figures):.1f}" for figures in (speeds, seconds)]
         measure.row(name, *means, each, f"{100 * statistics.mean(accuracies):.1f}")
-
-
-def compare_prediction(work: Path, rows: int) -> None:
-    measure.row(
-        f"{rows:,} rows", "tokenmill, s", "Python API, s", "pipeline, s", "tokenmill's peak GB"
-    )
-    measure.row(*["---"] * 5)
-    model, script = work / "model", measure.PEERS / "transformers_pipeline.py"
-    for name, source in {
-        "MRPC pairs": pairs.write_mrpc(work / "long.tsv", rows),
-        "pairs of BANKING77 queries": pairs.write_queries(work / "short.tsv", rows),
-    }.items():
-        ours = measure.run(*TOKENMILL, "predict", model, source)
-        api = measure.run(sys.executable, "-c", API, model, source)
-        theirs = measure.run(sys.executable, script, model / "huggingface", source)
-        assert ours.output.count("\n") == int(api.output) == theirs.output.count("\n") == rows
-        measure.row(
-            name, *(f"{run.seconds:.1f}" for run in (ours, api, theirs)), f"{ours.peak_gb:.2f}"
-        )
 
 
 def watch_memory(work: Path) -> None:
@@ -98,7 +77,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=float, default=1)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--rows", type=int, default=10_000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
@@ -109,8 +87,6 @@ def main() -> None:
         options = ["--tokenizer", CHECKPOINT, "--output", work / "data"]
         measure.run(*TOKENMILL, "preprocess", train, "--valid", valid, *options)
         compare_training(work, arguments.epochs, arguments.seeds)
-        print()
-        compare_prediction(work, arguments.rows)
         print()
         watch_memory(work)
 

@@ -12,6 +12,7 @@ import pairs
 import sentencepiece
 import tokenizers
 import transformers
+from measure import TOKENMILL
 
 import tokenmill
 
@@ -22,7 +23,6 @@ PEERS = {
     "unigram": {"spm_train": "spm_unigram"},
 }
 CHECKPOINTS = ("google-bert/bert-base-cased", "FacebookAI/xlm-roberta-base", "google-t5/t5-small")
-TOKENMILL = [sys.executable, "-m", "tokenmill"]
 
 
 def compare_learning(work: Path, megabytes: float, kinds: list[str]) -> None:
@@ -34,8 +34,7 @@ def compare_learning(work: Path, megabytes: float, kinds: list[str]) -> None:
         per_word = sum(map(len, rows)) / words
         measure.row(kind, name, f"{run.seconds:.1f}", f"{run.peak_gb:.2f}", f"{per_word:.4f}")
 
-    measure.row("", "", f"{megabytes:g} MB, s", "peak GB", "pieces per word")
-    measure.row(*["---"] * 5)
+    measure.header("", "", f"{megabytes:g} MB, s", "peak GB", "pieces per word")
     for kind in kinds:
         options = ["--kind", kind, "--size", SIZE, "--output", work / kind]
         run = measure.run(*TOKENMILL, "vocab", source, *options)
@@ -61,8 +60,7 @@ def compare_encoding(work: Path) -> None:
         encode(texts, **options)
         return f"{time.perf_counter() - start:.2f}"
 
-    measure.row(f"{len(texts):,} sentences", "tokenmill, s", "transformers, s")
-    measure.row(*["---"] * 3)
+    measure.header(f"{len(texts):,} sentences", "tokenmill, s", "transformers, s")
     only_ids = {"return_attention_mask": False, "return_token_type_ids": False}
     for name in CHECKPOINTS:
         ours = seconds(tokenmill.Tokenizer.load(name).encode, special_tokens=True)
@@ -71,33 +69,16 @@ def compare_encoding(work: Path) -> None:
         )
 
 
-def compare_preprocessing(work: Path, rows: int) -> None:
-    source, name = pairs.write(work / "pairs.tsv", rows), CHECKPOINTS[1]
-    ours = measure.run(
-        *TOKENMILL, "preprocess", source, "--tokenizer", name, "--output", work / "d"
-    )
-    script = measure.PEERS / "datasets_map.py"
-    theirs = measure.run(sys.executable, script, source, work / "cache", name, "processes")
-    measure.row(f"{rows:,} pairs, XLM-R", "s", "peak GB")
-    measure.row(*["---"] * 3)
-    for label, run in {"tokenmill": ours, "datasets.map": theirs}.items():
-        measure.row(label, f"{run.seconds:.1f}", f"{run.peak_gb:.2f}")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=float, default=500)
     parser.add_argument("--kinds", nargs="*", default=list(PEERS))
-    parser.add_argument("--rows", type=int, default=1_000_000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.kinds:
             compare_learning(Path(folder), arguments.megabytes, arguments.kinds)
-        if arguments.rows:
-            print()
-            compare_encoding(Path(folder))
-            print()
-            compare_preprocessing(Path(folder), arguments.rows)
+        print()
+        compare_encoding(Path(folder))
 
 
 if __name__ == "__main__":

@@ -132,7 +132,13 @@ def test_a_nucleus_wider_than_the_first_look_is_whole():
 
 def test_sampling_in_a_beam_repeats_with_its_seed_in_any_batch():
     tables, keys = random_tables(5, 20), list(range(100, 120))
-    options = {"beams": 3, "per_node_beams": 2, "top_p": 0.9, "max_new_tokens": 8}
+    options = {
+        "beams": 3,
+        "per_node_beams": 2,
+        "top_p": 0.9,
+        "temperature": 4.0,
+        "max_new_tokens": 8,
+    }
     first = search(tables, **options, keys=keys, seed=1)
     assert search(tables[::-2], **options, keys=keys[::-2], seed=1) == first[::-2]
     assert [r[:1] for r in search(tables, **options, keys=keys, seed=1, n_best=3)] == first

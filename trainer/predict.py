@@ -113,8 +113,7 @@ def _predict_rows(
     serve, window = model.task.predictor(model.saved), spec.batch_size * by_length.BATCHES_SORTED
 
     def answer(table: pa.Table, places: np.ndarray) -> list[dict[str, Any]]:
-        strings = tensors.from_table(table.take(places), texts)
-        served = serve(*map(strings.get, texts))
+        served = serve(*(tensors.from_texts(table[name].take(places)) for name in texts))
         return model.task.as_rows({name: value.numpy() for name, value in served.items()}, spec)
 
     for start in range(0, len(rows.table), window):

@@ -1,4 +1,4 @@
-"""`datasets.map` for tagging and question answering, by the method of transformers' examples."""
+"""`datasets.map` for each task, by the method of transformers' examples."""
 
 import os
 import sys
@@ -6,13 +6,29 @@ import sys
 import datasets
 from transformers import AutoTokenizer
 
-task, source, output, checkpoint = sys.argv[1:]
+task, source, output, checkpoint, max_length = sys.argv[1:]
 tokenizer = AutoTokenizer.from_pretrained(checkpoint)
-rows = datasets.Dataset.from_json(source, cache_dir=output)
+cut = {"truncation": True, "max_length": int(max_length)}
+if source.endswith(".parquet"):
+    rows = datasets.Dataset.from_parquet(source, cache_dir=output)
+elif source.endswith(".jsonl"):
+    rows = datasets.Dataset.from_json(source, cache_dir=output)
+else:
+    rows = datasets.Dataset.from_csv(
+        source, sep="\t" if ".tsv" in source else ",", cache_dir=output
+    )
+
+
+def classify(batch):
+    return {**tokenizer(batch["text"], **cut), "labels": batch["label"]}
+
+
+def seq2seq(batch):
+    return tokenizer(batch["source"], text_target=batch["target"], **cut)
 
 
 def tag(batch):
-    encoded = tokenizer(batch["tokens"], is_split_into_words=True, truncation=True, max_length=128)
+    encoded = tokenizer(batch["tokens"], is_split_into_words=True, **cut)
     encoded["labels"] = []
     for row, tags in enumerate(batch["tags"]):
         words = encoded.word_ids(row)
@@ -26,7 +42,7 @@ def qa(batch):
         batch["question"],
         batch["context"],
         truncation="only_second",
-        max_length=384,
+        max_length=int(max_length),
         stride=128,
         return_overflowing_tokens=True,
         return_offsets_mapping=True,
@@ -53,5 +69,7 @@ def qa(batch):
 if task == "tag":
     names = rows.data["tags"].combine_chunks().flatten().unique().to_pylist()
     ids = {name: index for index, name in enumerate(sorted(names))}
-function = {"tag": tag, "qa": qa}[task]
+function = {"classify": classify, "regress": classify, "tag": tag, "qa": qa, "seq2seq": seq2seq}[
+    task
+]
 rows.map(function, batched=True, remove_columns=rows.column_names, num_proc=os.cpu_count())

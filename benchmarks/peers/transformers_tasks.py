@@ -1,6 +1,6 @@
-"""Tags and answers from transformers, in batches of 32. Prints a line for each row.
+"""Each task's results from transformers, in batches of 32. Prints a line of JSON for each row.
 
-transformers 5 has no pipeline for question answering, so that one is its steps written out.
+transformers 5 has no pipeline for answers or translations, so those are their steps written out.
 """
 
 import json
@@ -9,21 +9,28 @@ import sys
 import torch
 import transformers
 
-task, model, source = sys.argv[1:]
-with open(source) as lines:
-    rows = list(map(json.loads, lines))
+PREFIX = "translate English to German: "
 
-if task == "tag":
+
+def classify(model):
+    pipeline = transformers.pipeline("text-classification", model, top_k=None)
+    return lambda rows: pipeline(
+        [{"text": a, "text_pair": b} for a, b in rows], batch_size=32, truncation=True
+    )
+
+
+def tag(model):
     pipeline = transformers.pipeline("token-classification", model, aggregation_strategy="first")
-    for entities in pipeline([" ".join(row["tokens"]) for row in rows], batch_size=32):
-        print(json.dumps(entities, default=float))
-else:
+    return lambda rows: pipeline([text for (text,) in rows], batch_size=32)
+
+
+def qa(model):
     tokenizer = transformers.AutoTokenizer.from_pretrained(model)
     reader = transformers.AutoModelForQuestionAnswering.from_pretrained(model).eval()
-    for at in range(0, len(rows), 32):
-        batch = rows[at : at + 32]
+
+    def answer(batch):
         encoded = tokenizer(
-            *([row[key] for row in batch] for key in ("question", "context")),
+            *map(list, zip(*batch, strict=True)),
             truncation="only_second",
             max_length=384,
             stride=128,
@@ -32,8 +39,7 @@ else:
             return_tensors="pt",
         )
         owners, best = encoded.pop("overflow_to_sample_mapping").tolist(), {}
-        with torch.inference_mode():
-            output = reader(**encoded)
+        output = reader(**encoded)
         for number, window in enumerate(encoded.encodings):
             inside = torch.tensor([segment == 1 for segment in window.sequence_ids])
             scores = output.start_logits[number, :, None] + output.end_logits[number]
@@ -42,5 +48,43 @@ else:
             first, last = divmod(int(place), len(inside))
             span = (float(score), window.offsets[first][0], window.offsets[last][1])
             best[owners[number]] = max(span, best.get(owners[number], span))
-        for owner, (_, start, end) in sorted(best.items()):
-            print(json.dumps({"answer": batch[owner]["context"][start:end]}))
+        return [{"answer": batch[n][1][start:end]} for n, (_, start, end) in sorted(best.items())]
+
+    return _in_batches(answer)
+
+
+def seq2seq(model, beams=4):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+    writer = transformers.AutoModelForSeq2SeqLM.from_pretrained(model)
+
+    def translate(batch):
+        encoded = tokenizer([PREFIX + text for (text,) in batch], padding=True, return_tensors="pt")
+        ids = writer.generate(**encoded, num_beams=beams)
+        return [{"text": text} for text in tokenizer.batch_decode(ids, skip_special_tokens=True)]
+
+    return _in_batches(translate)
+
+
+def _in_batches(work):
+    @torch.inference_mode()
+    def run(rows):
+        return [result for at in range(0, len(rows), 32) for result in work(rows[at : at + 32])]
+
+    return run
+
+
+def _texts(task, line):
+    if task == "classify":
+        return line.split("\t")[:2]
+    row = json.loads(line)
+    if task == "qa":
+        return row["question"], row["context"]
+    return [" ".join(row["tokens"]) if task == "tag" else row["source"]]
+
+
+if __name__ == "__main__":
+    task, model, source = sys.argv[1:]
+    with open(source) as lines:
+        rows = [_texts(task, line) for line in lines][task == "classify" :]
+    for result in globals()[task](model)(rows):
+        print(json.dumps(result, default=float))
