@@ -84,7 +84,7 @@ def compare(task: str, name: str, model: Path, source: Path) -> list[str]:
         return []
     targets = [[json.loads(line)["target"] for line in source.open()]]
     scores = (sacrebleu.corpus_bleu([r["text"] for r in side], targets) for side in (ours, theirs))
-    return ["BLEU: {0.score:.2f} against {1.score:.2f}".format(*scores)]
+    return ["BLEU: " + " against ".join(f"{bleu.score:.2f}" for bleu in scores)]
 
 
 def time_request(task: str, model: Path) -> str:

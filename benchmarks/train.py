@@ -1,7 +1,9 @@
 """Training on MiniLM-L6 beside transformers, in float32 at batch size 32. Prints tables."""
 
 import argparse
+import itertools
 import json
+import math
 import statistics
 import sys
 import tempfile
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import measure
 import pairs
+import rows
 import transformers
 from measure import TOKENMILL
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -16,6 +19,20 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 CHECKPOINT = "sentence-transformers/all-MiniLM-L6-v2"
 # Five times the default, so that one epoch gets far enough for accuracies to be compared.
 LEARNING_RATE = 1e-4
+
+
+TASKS = {
+    "regress": (CHECKPOINT, rows.scored),
+    "tag": (CHECKPOINT, rows.tagged),
+    "qa": (CHECKPOINT, rows.questions),
+    "seq2seq": ("google-t5/t5-small", rows.translations),
+}
+
+
+def seconds_per_step(model: Path) -> float:
+    """Without the first step, which builds the graph."""
+    steps = EventAccumulator(str(model / "logs"), {"tensors": 0}).Reload().Tensors("train/loss")
+    return (steps[-1].wall_time - steps[0].wall_time) / (len(steps) - 1)
 
 
 def train_ours(work: Path, epochs: float, seed: int) -> tuple[float, float, float]:
@@ -26,13 +43,10 @@ def train_ours(work: Path, epochs: float, seed: int) -> tuple[float, float, floa
     options = ["--epochs", epochs, "--seed", seed, "--learning-rate", LEARNING_RATE, "--overwrite"]
     options += ["--model", work / "start"]
     run = measure.run(*TOKENMILL, "train", work / "data", "--output", work / "model", *options)
-    steps = (
-        EventAccumulator(str(work / "model/logs"), {"tensors": 0}).Reload().Tensors("train/loss")
-    )
-    # The first step builds the graph; the whole process's time has that.
-    seconds = (steps[-1].wall_time - steps[0].wall_time) * len(steps) / (len(steps) - 1)
+    examples = len(pairs.mrpc("train"))
+    speed = examples / math.ceil(examples / 32) / seconds_per_step(work / "model")
     last = json.loads((work / "model/metrics.json").read_text())["history"][-1]
-    return len(pairs.mrpc("train")) * epochs / seconds, run.seconds, last["valid"]["accuracy"]
+    return speed, run.seconds, last["valid"]["accuracy"]
 
 
 def train_theirs(work: Path, epochs: float, seed: int, batching: str) -> tuple[float, float, float]:
@@ -61,22 +75,38 @@ def compare_training(work: Path, epochs: float, seeds: int) -> None:
         measure.row(name, *means, each, f"{100 * statistics.mean(accuracies):.1f}")
 
 
+def compare_tasks(work: Path, steps: int) -> None:
+    """The same batches, in a PyTorch loop that has none of the Trainer's other work."""
+    measure.header("", "", "tokenmill, examples/s", "PyTorch", "ratio")
+    for task, (checkpoint, make) in TASKS.items():
+        source = rows.write(work / "rows.jsonl", list(itertools.islice(make(), 32 * steps)))
+        data, model = work / f"{task}-data", work / f"{task}-model"
+        options = ["--task", task, "--tokenizer", checkpoint, "--valid-fraction", 0]
+        measure.run(*TOKENMILL, "preprocess", source, *options, "--output", data)
+        measure.run(*TOKENMILL, "train", data, "--max-steps", steps, "--output", model)
+        ours, script = 32 / seconds_per_step(model), measure.PEERS / "pytorch_loop.py"
+        theirs = float(measure.run(sys.executable, script, task, checkpoint, data, steps).output)
+        measure.row(f"`{task}`", checkpoint, f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.1f}")
+
+
 def watch_memory(work: Path) -> None:
     """The same updates on a small and a large dataset, with a model too small to hide the data."""
-    for rows in (20_000, 1_000_000):
-        source, options = pairs.write(work / "pairs.tsv", rows), ["--overwrite", "--output"]
+    for count in (20_000, 1_000_000):
+        source, options = pairs.write(work / "pairs.tsv", count), ["--overwrite", "--output"]
         valid = ["--valid", work / "dev.tsv", "--tokenizer", "google/bert_uncased_L-2_H-128_A-2"]
         measure.run(*TOKENMILL, "preprocess", source, *valid, *options, work / "data")
         run = measure.run(
             *TOKENMILL, "train", work / "data", "--max-steps", 200, *options, work / "model"
         )
-        print(f"Training on {rows:,} pairs peaks at {run.peak_gb:.2f} GB")
+        print(f"Training on {count:,} pairs peaks at {run.peak_gb:.2f} GB")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=float, default=1)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=16)
+    parser.add_argument("--only", nargs="*", choices=("mrpc", "tasks", "memory"))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
@@ -86,9 +116,14 @@ def main() -> None:
         )
         options = ["--tokenizer", CHECKPOINT, "--output", work / "data"]
         measure.run(*TOKENMILL, "preprocess", train, "--valid", valid, *options)
-        compare_training(work, arguments.epochs, arguments.seeds)
-        print()
-        watch_memory(work)
+        parts = {
+            "mrpc": lambda: compare_training(work, arguments.epochs, arguments.seeds),
+            "tasks": lambda: compare_tasks(work, arguments.steps),
+            "memory": lambda: watch_memory(work),
+        }
+        for name in arguments.only or parts:
+            parts[name]()
+            print()
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ def learned(tmp_path_factory):
         learn_vocab="bpe", vocab_size=60, max_length=24, output=folder / "data",
     )  # fmt: skip
     tokenmill.train(
-        folder / "data", output=folder / "model", max_steps=150, eval_steps=150, beams=2
+        folder / "data", output=folder / "model", max_steps=150, eval_steps=150, beams=2, length_penalty=0
     )
     return folder
 
@@ -166,7 +166,7 @@ def test_decoding_options_reach_the_graph(learned, checkpoint):
         return list(tokenmill.predict(learned / "model", sources, **options))
 
     sources = sentences(12, 1)[0]
-    for row in predict(sources, beams=4, n_best=3):
+    for row in predict(sources, beams=4, n_best=3, length_penalty=0):
         log_probs = [result["log_prob"] for result in row["n_best"]]
         assert len(log_probs) == 3 and log_probs == sorted(log_probs, reverse=True)
         assert row["n_best"][0] == {"text": row["text"], "log_prob": row["log_prob"]}

@@ -52,7 +52,7 @@ def beam_search(
     max_new_tokens: Any,
     beams: Any = 1,
     per_node_beams: Any = MOST_BEAMS,
-    length_penalty: Any = 0.0,
+    length_penalty: Any = 1.0,
     n_best: Any = 1,
     top_p: Any = None,
     temperature: Any = None,

@@ -20,7 +20,7 @@ _OPTIONS: dict[str, Any] = {
     "beams": np.int32(1),
     "per_node_beams": np.int32(MOST_BEAMS),
     "max_new_tokens": np.int32(MOST_NEW_TOKENS),
-    "length_penalty": np.float32(0),
+    "length_penalty": np.float32(1),
     "n_best": np.int32(1),
     "top_p": np.float32(1),
     "temperature": np.float32(0),
