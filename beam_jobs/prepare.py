@@ -7,6 +7,7 @@ from typing import Any
 
 import apache_beam as beam
 
+from tokenmill import files
 from tokenmill.beam_jobs import targets
 from tokenmill.beam_jobs.choose_columns import choose_columns, expected_columns
 from tokenmill.beam_jobs.constraints import read_schema
@@ -15,7 +16,7 @@ from tokenmill.beam_jobs.job import FILES_CHECKED_BEFORE_LAUNCH
 from tokenmill.beam_jobs.like import Original
 from tokenmill.beam_jobs.needs import Needs, Trace
 from tokenmill.beam_jobs.output import Output
-from tokenmill.checkpoint import lasting_name
+from tokenmill.checkpoint import Checkpoint, lasting_name
 from tokenmill.errors import InputError, listed
 from tokenmill.io import inputs
 from tokenmill.io.reader import File, Reader
@@ -26,6 +27,7 @@ from tokenmill.transforms.own_function import OwnFunction
 from tokenmill.transforms.vocabulary import Vocabulary
 
 _log = logging.getLogger(__name__)
+_USUAL_POSITIONS = 512
 
 
 def prepare(
@@ -52,7 +54,8 @@ def prepare(
         checkpoint = original.manifest["checkpoint"]
     else:
         spec, tokenizer, needs, function = _plan_graph(spec, readers)
-        checkpoint = _name_checkpoint(spec)
+        if checkpoint := _name_checkpoint(spec):
+            _compare_positions(spec)
     named = {s: None if _is_in_memory(sources[s]) else inputs.patterns(sources[s]) for s in found}
     size, schema = sum(file.size for file in every_file), read_schema(spec.schema)
     job = DatasetJob(spec, named, size, output, checkpoint, needs, function, schema)
@@ -102,6 +105,20 @@ def _name_checkpoint(spec: PreprocessSpec) -> str | None:
     if spec.learn_vocab or tokenizers.is_learned(spec.tokenizer):
         return None
     return lasting_name(spec.tokenizer)
+
+
+def _compare_positions(spec: PreprocessSpec) -> None:
+    """This is no refusal, since a model from scratch takes any length."""
+    is_checkpoint = files.is_folder(spec.tokenizer) or not files.exists(spec.tokenizer)
+    if spec.max_length > _USUAL_POSITIONS and is_checkpoint:
+        config = Checkpoint(spec.tokenizer, tokenizers.FILES).settings("config.json")
+        if spec.max_length > (most := config.get("max_position_embeddings", spec.max_length)):
+            _log.info(
+                "%s takes at most %s ids, so `train` will refuse it for this dataset. Lower "
+                "--max-length, or train another --model.",
+                spec.tokenizer,
+                most,
+            )
 
 
 def _is_in_memory(source: Any) -> bool:

@@ -12,7 +12,13 @@ from tokenmill.beam_jobs.sequences import Sequences
 from tokenmill.beam_jobs.tallies import Tally
 
 _Feature = statistics_pb2.FeatureNameStatistics
+_TYPES = {
+    schema_pb2.BYTES: _Feature.STRING,
+    schema_pb2.INT: _Feature.INT,
+    schema_pb2.FLOAT: _Feature.FLOAT,
+}
 _BUCKETS = 10
+_RANKS = 200
 
 
 def of_rows(split: Mapping[str, Any], measures: Measures) -> Any:
@@ -42,16 +48,16 @@ def of_records(
     for stored in schema.feature:
         values, common = measures["values", stored.name], _common(measures["sizes", stored.name])
         feature = dataset.features.add(path={"step": [stored.name]})
-        if stored.type == schema_pb2.BYTES:
-            feature.type = _Feature.STRING
+        feature.type = _TYPES[stored.type]
+        if stored.name in sequences:
+            feature.string_stats.MergeFrom(_categorical(values, common))
+            feature.custom_stats.add(name="nl_statistics").any.Pack(_of_ids(sequences[stored.name]))
+        elif stored.type == schema_pb2.BYTES:
             feature.string_stats.MergeFrom(
                 statistics_pb2.StringStatistics(common_stats=common, avg_length=values.mean)
             )
         else:
-            feature.type = _Feature.INT if stored.type == schema_pb2.INT else _Feature.FLOAT
             feature.num_stats.MergeFrom(_numeric(values, common))
-        if stored.name in sequences:
-            feature.custom_stats.add(name="nl_statistics").any.Pack(_of_ids(sequences[stored.name]))
     return statistics_pb2.DatasetFeatureStatisticsList(datasets=[dataset])
 
 
@@ -83,6 +89,29 @@ def _numeric(values: Tally, common: Any) -> statistics_pb2.NumericStatistics:
     )
 
 
+def _categorical(ids: Tally, common: Any) -> statistics_pb2.StringStatistics:
+    """TFDV takes ids for categories, and spells them as numbers."""
+    names = ids.values.astype(str)
+    order = np.argsort(-ids.counts, kind="stable")[:_RANKS]
+    commonest = dict(zip(names[order].tolist(), ids.counts[order].tolist(), strict=True))
+    return statistics_pb2.StringStatistics(
+        common_stats=common,
+        unique=len(names),
+        avg_length=Tally(np.char.str_len(names), ids.counts).mean,
+        top_values=[{"value": name, "frequency": n} for name, n in commonest.items()][:20],
+        rank_histogram=_ranks(commonest),
+    )
+
+
+def _ranks(counts: Mapping[str, int]) -> statistics_pb2.RankHistogram:
+    return statistics_pb2.RankHistogram(
+        buckets=[
+            {"low_rank": rank, "high_rank": rank, "label": name, "sample_count": count}
+            for rank, (name, count) in enumerate(counts.items())
+        ]
+    )
+
+
 def _of_ids(sequences: Sequences) -> statistics_pb2.NaturalLanguageStatistics:
     lengths = sequences.lengths
     found = statistics_pb2.NaturalLanguageStatistics(
@@ -92,11 +121,8 @@ def _of_ids(sequences: Sequences) -> statistics_pb2.NaturalLanguageStatistics:
         min_sequence_length=lengths.percentile(0),
         max_sequence_length=lengths.percentile(100),
         sequence_length_histogram=_quantiles(lengths),
+        rank_histogram=_ranks(sequences.commonest(_RANKS)),
     )
-    for rank, (piece, count) in enumerate(sequences.commonest().items()):
-        found.rank_histogram.buckets.add(
-            low_rank=rank, high_rank=rank, label=piece, sample_count=count
-        )
     for rule in sequences.domain.proto.token_constraints:
         token, is_named = token_of(rule, sequences.tokenizer) or 0, rule.HasField("string_value")
         holding = sequences.holding(token)

@@ -80,7 +80,7 @@ def test_a_late_repeat_of_publishing_changes_nothing(tmp_path):
 
 
 def test_the_bigquery_example_with_rows_in_bigquerys_place(tmp_path, vocab, monkeypatch):
-    rows = [{"text": f"good film {n}", "label": n % 2} for n in range(200)]
+    rows = [{"text": "good" + " film" * n, "label": n % 2} for n in range(200)]
     tables = {"SELECT 1": [*rows, {"text": None, "label": 1}]}
     monkeypatch.setattr(beam.io, "ReadFromBigQuery", lambda query, **_: beam.Create(tables[query]))
     main = runpy.run_path(str(ROOT / "examples/from_bigquery.py"))["main"]

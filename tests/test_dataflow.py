@@ -64,6 +64,7 @@ def test_the_submitted_graph_and_wheel_alone_write_the_dataset(cloud, options, s
         source,
         tokenizer=vocab,
         output="gs://mill/data",
+        min_coverage=0,
         beam_options=[*options, "--max_num_workers=7"],
     )
     job = wait_for_job(cloud, launcher)
@@ -93,7 +94,7 @@ def test_the_submitted_graph_and_wheel_alone_write_the_dataset(cloud, options, s
     assert worker.stdout.decode().startswith(str(tmp_path / "site"))
     cloud.job_state = "JOB_STATE_DONE"
     local = tokenmill.preprocess(
-        TICKETS, tokenizer=tmp_path / "moved.txt", output=tmp_path / "data"
+        TICKETS, tokenizer=tmp_path / "moved.txt", output=tmp_path / "data", min_coverage=0
     )
     assert launcher.result()["splits"] == local["splits"]
     assert not any("unfinished" in name for name in cloud.names("data"))

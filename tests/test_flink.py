@@ -82,7 +82,7 @@ def test_the_workers_run_the_wheel_and_not_the_checkout():
 
 def test_both_task_managers_write_the_local_runs_dataset(tmp_path, source, vocab, many_parts):
     def run(**options):
-        return tokenmill.preprocess(source, tokenizer=vocab, **options)
+        return tokenmill.preprocess(source, tokenizer=vocab, min_coverage=0, **options)
 
     manifest = run(output=tmp_path / "data", beam_options=cluster.runner_options())
     assert len(managers_that_ran("TransformPart")) == 2
@@ -111,7 +111,7 @@ def test_the_other_tasks_write_the_local_runs_dataset(tmp_path, vocab, many_part
     source.write_text("".join(json.dumps(row(n)) + "\n" for n in range(300)))
 
     def run(**options):
-        return tokenmill.preprocess(source, task=task, tokenizer=vocab, **options)
+        return tokenmill.preprocess(source, task=task, tokenizer=vocab, min_coverage=0, **options)
 
     manifest = run(output=tmp_path / "data", beam_options=cluster.runner_options())
     assert sum(split["examples"] for split in manifest["splits"].values()) == 300
@@ -146,7 +146,7 @@ def test_a_kill_in_mid_job_loses_and_doubles_nothing(
     tokens = {"learn_vocab": "wordpiece", "vocab_size": 300} if learns else {"tokenizer": vocab}
 
     def run(**options):
-        return tokenmill.preprocess(source, **tokens, **options)
+        return tokenmill.preprocess(source, **tokens, min_coverage=0, **options)
 
     with ThreadPoolExecutor() as background:
         options = cluster.runner_options()

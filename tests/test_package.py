@@ -10,7 +10,7 @@ UV = ROOT / ".uv/bin/uv"
 SOURCE = ("tokenmill", "io", "transforms", "beam_jobs", "trainer")
 RUN = """
 import sys, tokenmill
-tokenmill.preprocess(sys.argv[1], tokenizer=sys.argv[2], output="data", valid_fraction=0)
+tokenmill.preprocess(sys.argv[1], tokenizer=sys.argv[2], output="data", valid_fraction=0, min_coverage=0)
 print(*(module.__file__ for name, module in sys.modules.items() if name.startswith("tokenmill")))
 """
 

@@ -33,14 +33,21 @@ def stored(cloud, checkpoint):
     for path in checkpoint.iterdir():
         cloud.put(f"checkpoint/{path.name}", path.read_bytes())
     cloud.put("input/tickets.csv", TICKETS.read_bytes() + b",billing\n")
-    options = {"tokenizer": "gs://mill/checkpoint", "output": DATA, "train_shards": 2}
+    options = {
+        "tokenizer": "gs://mill/checkpoint",
+        "output": DATA,
+        "train_shards": 2,
+        "min_coverage": 0,
+    }
     return cloud.call(tokenmill.preprocess, "gs://mill/input/*.csv", **options)
 
 
 def test_the_stored_dataset_is_the_local_one(cloud, stored, checkpoint, tmp_path):
     source, local = tmp_path / "tickets.csv", tmp_path / "data"
     source.write_bytes(cloud.get("input/tickets.csv"))
-    manifest = tokenmill.preprocess(source, tokenizer=checkpoint, output=local, train_shards=2)
+    manifest = tokenmill.preprocess(
+        source, tokenizer=checkpoint, output=local, train_shards=2, min_coverage=0
+    )
     assert stored["splits"] == manifest["splits"]
     assert cloud.names("my data") == files.walk(str(local))
     assert (

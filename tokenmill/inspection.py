@@ -1,6 +1,5 @@
 """`tokenmill inspect`: what a stored dataset holds, and whether its shards are whole."""
 
-import hashlib
 import itertools
 import json
 from typing import Any
@@ -50,11 +49,7 @@ def verify(folder: str, contents: manifest.Manifest) -> int:
     shards = [shard for split in contents["splits"].values() for shard in split["files"]]
 
     def is_changed(shard: dict[str, Any]) -> bool:
-        checksum = hashlib.sha256()
-        with files.open_bytes(files.join(folder, shard["name"])) as stream:
-            while block := stream.read(8 << 20):
-                checksum.update(block)
-        return checksum.hexdigest() != shard["sha256"]
+        return files.checksum(files.join(folder, shard["name"])) != shard["sha256"]
 
     expected = {*contents.get("files", []), *(shard["name"] for shard in shards)}
     found = [shard for shard in shards if shard["name"] in present]

@@ -59,6 +59,8 @@ class Readable:
             values["label"] = self._name(label[0]) if self._labels else _tidy(label[0])
         if target := self._to_pieces(record.get(features.TARGET_IDS, [])):
             values["target"] = "".join(self._spell(target))
+        elif any(record.get(features.TARGET_TEXT, [])):
+            values["target"] = record[features.TARGET_TEXT][0]
         if any(record.get(features.WINDOW, [])):
             values["window"] = record[features.WINDOW][0]
         for name in sorted(record.keys() - _IN_THE_TEXT):

@@ -7,7 +7,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from tokenmill.errors import InputError
-from tokenmill.transforms import encode, features, labels
+from tokenmill.transforms import encode, features, label_check, labels
 from tokenmill.transforms.features import Tensors
 from tokenmill.transforms.task import Problems
 from tokenmill.transforms.vocabulary import Vocabulary
@@ -15,7 +15,11 @@ from tokenmill.transforms.vocabulary import Vocabulary
 
 class Classify(labels.LabelledTask):
     def clean(self, columns: Mapping[str, pa.Array]) -> tuple[dict[str, pa.Array], Problems]:
-        return {self.spec.label: labels.clean_all(columns[self.spec.label])}, {}
+        column, cleaned = self.spec.label, labels.clean_all(columns[self.spec.label])
+        if self.analyzed_columns and not self.spec.like and not self.spec.preprocessing_fn:
+            distinct, least = cleaned.unique().to_pylist(), label_check.ROWS_TO_JUDGE_A_BATCH
+            label_check.refuse_texts(distinct, len(cleaned), least, column)
+        return {column: cleaned}, {}
 
     def preprocessing_fn(self, inputs: Tensors, tokenizer: Vocabulary, folder: str) -> Tensors:
         written = inputs[self.spec.label]

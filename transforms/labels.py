@@ -16,7 +16,7 @@ import tensorflow_transform as tft
 
 from tokenmill import files
 from tokenmill.errors import InputError
-from tokenmill.transforms import assets
+from tokenmill.transforms import assets, label_check
 from tokenmill.transforms.task import Task
 
 ASSET = "labels"
@@ -138,11 +138,12 @@ class _LearnLabels(beam.PTransform):
             batches
             | beam.Map(lambda batch: {n.decode(): int(c) for n, c in zip(*batch, strict=True)})
             | beam.CombineGlobally(_merge_counts, self.column)
-            | beam.Map(_store, self.folder, self.order)
+            | beam.Map(_store, self.folder, self.order, self.column)
         )
 
 
-def _store(counts: Mapping[str, int], folder: str, order: Any) -> np.ndarray:
+def _store(counts: Mapping[str, int], folder: str, order: Any, column: str) -> np.ndarray:
+    label_check.refuse_texts(counts, sum(counts.values()), label_check.ROWS_TO_JUDGE_ALL, column)
     names = order(counts)
     write(folder, names)
     return np.array([name.encode() for name in names], object)
