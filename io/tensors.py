@@ -6,15 +6,15 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2
-from tfx_bsl.public import tfxio
+from tfx_bsl.tfxio import tensor_adapter  # Its public name would bring Beam with it.
 
 
 def adapter_config(
     names: Sequence[str], all_names: Sequence[str] = ()
-) -> tfxio.TensorAdapterConfig:
+) -> tensor_adapter.TensorAdapterConfig:
     """Describes batches that hold `names`, out of all the columns that the graph takes."""
     dense = schema_pb2.TensorRepresentation.DenseTensor
-    return tfxio.TensorAdapterConfig(
+    return tensor_adapter.TensorAdapterConfig(
         pa.schema(dict.fromkeys(names, pa.large_list(pa.large_binary()))),
         {n: schema_pb2.TensorRepresentation(dense_tensor=dense(column_name=n)) for n in names},
         {name: tf.TensorSpec([None], tf.string) for name in all_names or names},
@@ -31,7 +31,9 @@ def as_tfxio_batch(table: pa.Table, names: Sequence[str]) -> pa.RecordBatch:
 
 
 def from_table(table: pa.Table, names: Sequence[str]) -> dict[str, tf.Tensor]:
-    return tfxio.TensorAdapter(adapter_config(names)).ToBatchTensors(as_tfxio_batch(table, names))
+    return tensor_adapter.TensorAdapter(adapter_config(names)).ToBatchTensors(
+        as_tfxio_batch(table, names)
+    )
 
 
 def from_texts(texts: pa.Array | pa.ChunkedArray) -> tf.Tensor:

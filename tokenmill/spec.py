@@ -251,7 +251,7 @@ class DecodeSpec:
     )
     length_penalty: float | None = option(
         None,
-        "Results rank by log_prob over their length to this power: by default 0.",
+        "Results rank by log_prob over their length to this power: by default 1.",
         least=-10,
         most=10,
     )
