@@ -44,7 +44,12 @@ def learned(tmp_path_factory):
         learn_vocab="bpe", vocab_size=60, max_length=24, output=folder / "data",
     )  # fmt: skip
     tokenmill.train(
-        folder / "data", output=folder / "model", max_steps=150, eval_steps=150, beams=2, length_penalty=0
+        folder / "data",
+        output=folder / "model",
+        max_steps=150,
+        eval_steps=150,
+        beams=2,
+        length_penalty=0,
     )
     return folder
 
