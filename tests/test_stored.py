@@ -1,4 +1,4 @@
-"""What earlier releases stored. Each archive has a dataset, its model, and the results of the time."""
+"""What earlier releases stored, with the results of the time."""
 
 import json
 import shutil
@@ -9,21 +9,29 @@ from samples import ROOT
 import tokenmill
 
 
-@pytest.mark.parametrize(
-    "archive", sorted((ROOT / "tests/stored").glob("*.tar.xz")), ids=lambda p: p.name
-)
-def test_it_opens_whole(tmp_path, monkeypatch, archive):
-    shutil.unpack_archive(archive, tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
-    then = json.loads((tmp_path / "results.json").read_text())
+def unpack(name, folder, monkeypatch):
+    shutil.unpack_archive(ROOT / f"tests/stored/{name}.tar.xz", folder, filter="data")
+    monkeypatch.chdir(folder)
+    text = (folder / "results.json").read_text()
+    return json.loads(text, parse_float=lambda number: pytest.approx(float(number), abs=1e-5))
+
+
+def test_a_classifier_and_its_dataset_open_whole(tmp_path, monkeypatch):
+    then = unpack("format_1", tmp_path, monkeypatch)
     tokenmill.train("data", model="model", epochs=0, output="again")
     for model in ("model", "again"):
-        scores = tokenmill.evaluate(model, "data")
-        assert scores == then["evaluate"] | {
-            "loss": pytest.approx(then["evaluate"]["loss"], abs=1e-5)
-        }
-        for found, expected in zip(
-            tokenmill.predict(model, "rows.csv"), then["predict"], strict=True
-        ):
-            assert found == expected | {"scores": pytest.approx(expected["scores"], abs=1e-5)}
+        assert tokenmill.evaluate(model, "data") == then["evaluate"]
+        assert list(tokenmill.predict(model, "rows.csv")) == then["predict"]
     assert sum(len(batch["id"]) for batch in tokenmill.load_dataset("data")) == 24
+
+
+def test_taggers_readers_vocabularies_and_vectors_open_whole(tmp_path, monkeypatch):
+    then = unpack("format_1_more", tmp_path, monkeypatch)
+    for task in ("tag", "qa"):
+        assert tokenmill.evaluate(f"{task}-model", f"{task}-data") == then[task]["evaluate"]
+        assert list(tokenmill.predict(f"{task}-model", f"{task}.jsonl")) == then[task]["predict"]
+        assert tokenmill.inspect(f"{task}-data", verify=True)["verified_shards"] == 2
+    for kind in ("word", "char", "wordpiece", "bpe"):
+        tokenizer = tokenmill.Tokenizer.load(kind)
+        assert tokenizer.encode("Good films, BAD fox", special_tokens=True) == then[kind]
+    assert tokenmill.PieceVectors.load("vectors").of_text("good film").tolist() == then["vectors"]

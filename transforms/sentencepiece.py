@@ -42,8 +42,7 @@ class SentencePiece(Vocabulary):
     vocabulary_file = "sentencepiece.model"
 
     @classmethod
-    def of(cls, model: bytes, layout: str = PLAIN, added: Sequence[str] = ()) -> "SentencePiece":
-        """`added` are special tokens that follow the model's pieces."""
+    def of(cls, model: bytes, layout: str = PLAIN) -> "SentencePiece":
         library = _open(model)
         pieces = library.id_to_piece(list(range(len(library))))
         roles = {f"{r}_token": getattr(library, f"{r}_id")() for r in ("pad", "unk", "bos", "eos")}
@@ -51,8 +50,15 @@ class SentencePiece(Vocabulary):
         controls = itertools.compress(pieces, library.is_control(list(range(len(library)))))
         if layout == XLM_ROBERTA:
             special, pieces = _XLM_ROBERTA_TOKENS, [*_XLM_ROBERTA_TOKENS.values(), *pieces[3:]]
-        reserved = tuple(token for token in (*controls, *added) if token not in special.values())
-        return cls((*pieces, *added), tuple(special.items()), reserved, model, layout, False)
+        reserved = tuple(token for token in controls if token not in special.values())
+        return cls(tuple(pieces), tuple(special.items()), reserved, model, layout, False)
+
+    def followed_by(self, added: Sequence[str]) -> "SentencePiece":
+        """With special tokens after the model's pieces."""
+        new = (token for token in added if token not in dict(self.special_tokens).values())
+        return dataclasses.replace(
+            self, pieces=(*self.pieces, *added), reserved=(*self.reserved, *new)
+        )
 
     @functools.cached_property
     def _proto(self) -> Any:

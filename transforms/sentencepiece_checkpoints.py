@@ -1,7 +1,5 @@
 """SentencePiece from a .model file, or from a checkpoint that has one."""
 
-from collections.abc import Sequence
-
 from tokenmill import files
 from tokenmill.errors import InputError, listed
 from tokenmill.transforms import sentencepiece_model as proto
@@ -12,10 +10,10 @@ MODEL_FILES = ("sentencepiece.bpe.model", "spiece.model", "sentencepiece.model",
 _FAMILIES = {"xlmroberta": XLM_ROBERTA, "t5": T5, "mt5": T5}
 
 
-def from_file(path: str, layout: str = PLAIN, added: Sequence[str] = ()) -> SentencePiece:
+def from_file(path: str, layout: str = PLAIN) -> SentencePiece:
     try:
         model = files.read(path)
-        vocabulary = SentencePiece.of(model, layout, added)
+        vocabulary = SentencePiece.of(model, layout)
     except (OSError, RuntimeError, ValueError) as error:
         problem = "cannot be read as" if files.exists(path) else "does not exist. It should be"
         raise InputError(
@@ -39,7 +37,9 @@ def read(settings: Settings) -> SentencePiece | None:
     if not path or not (layout or settings.is_generic or not settings.family):
         return None
     if not settings.full:
-        vocabulary = from_file(path, layout or PLAIN, _usual_additions(settings, layout))
+        vocabulary = from_file(path, layout or PLAIN).followed_by(
+            _usual_additions(settings, layout)
+        )
         return vocabulary.lowercased() if settings.config.get("do_lower_case") else vocabulary
     # Where there is a tokenizer.json, transformers goes by that, whatever do_lower_case says.
     normalizer, pieces = settings.full.get("normalizer") or {}, settings.pieces()
@@ -47,10 +47,10 @@ def read(settings: Settings) -> SentencePiece | None:
     if not steps <= {None, "Lowercase", "Precompiled", "Replace", "Strip", "Prepend"}:
         return None
     for candidate in [layout] if layout else LAYOUTS:
-        own = from_file(path, candidate).pieces
-        if pieces[: len(own)] != own:
+        own = from_file(path, candidate)
+        if pieces[: len(own.pieces)] != own.pieces:
             continue
-        vocabulary = from_file(path, candidate, pieces[len(own) :])
+        vocabulary = own.followed_by(pieces[len(own.pieces) :])
         if layout or settings.joins_as(vocabulary):
             return vocabulary.lowercased() if "Lowercase" in steps else vocabulary
     return None
