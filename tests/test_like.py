@@ -47,6 +47,8 @@ def test_new_files_need_no_labels(original, tmp_path):
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("no labels") == 2 and "train lengths" in done.stdout
     assert {row["label"][0] for row in records(tmp_path / "d")} == {-1}
+    with pytest.raises(tokenmill.InputError, match="no labels to train on"):
+        tokenmill.train(tmp_path / "d", output=tmp_path / "model")
 
 
 def test_a_dataset_without_statistics_lends_its_graph(tmp_path):

@@ -84,6 +84,8 @@ def test_each_pass_reads_its_columns_and_serving_only_the_models(tmp_path, check
     assert [row["segment_ids"] for row in stored] == expected["token_type_ids"]
     assert {row["gap"][0] for row in stored} == {-27}
 
+    assert set(next(iter(tokenmill.load_dataset(tmp_path / "data")))["gap"].numpy()) == {-27}
+
     scores = tokenmill.train(tmp_path / "data", epochs=0, output=tmp_path / "model")["valid"]
     served = tf.saved_model.load(str(tmp_path / "model/saved_model")).signatures["serve_text"]
     assert set(served.structured_input_signature[1]) == {"text", "text_2"}

@@ -40,7 +40,7 @@ def data(tmp_path_factory):
     rows += [(f"{SCRIPT} a", SCRIPT, "y")] * 60 + [("", SCRIPT, "z")]
     source = write_csv(folder / "rows.csv", rows, (IMAGE, "label", "id"))
     options = {"text": IMAGE, "keep": "id", "max_length": 10, "learn_vocab": "word"}
-    valid = [*rows[:4], ("good unheard", "b\x1b[2J", "w"), (f"{SCRIPT} bad", SCRIPT, IMAGE)]
+    valid = [*rows[:4], ("good unheard", "b\x1b[2J", "w"), ("bad " * 9, SCRIPT, IMAGE)]
     valid = write_csv(folder / "valid.csv", valid, (IMAGE, "label", "id"))
     tokenmill.preprocess(source, valid=valid, output=folder / "data", **options)
     return folder / "data"
@@ -73,6 +73,20 @@ def test_the_datasets_report_draws_its_figures_and_keeps_text_as_text(browser, d
     assert widths[1] == pytest.approx(2 * widths[0], rel=0.02)
     assert [text.text for text in select("#unknown .axis.y text")] == ["unheard"]
     assert select("#rejects .axis.y text")[0].text.startswith('empty text in "<img')
+
+
+def test_the_models_report_shows_its_curves_confusions_and_mistakes(browser, data, tmp_path):
+    metrics = tokenmill.train(data, output=tmp_path, max_steps=24, eval_steps=8, learning_rate=3e-3)
+    select = open_page(browser, tmp_path)
+    assert len(select("#losses .serie-0 .dot")) == 24 and len(select("#losses .serie-1 .dot")) == 3
+    cells = [int(cell.text) for cell in select(".matrix td")]
+    assert cells == np.ravel(metrics["valid"]["confusion_matrix"]).tolist()
+    assert select(".matrix th")[1].text == SCRIPT
+    assert len(select(".rows tr")) == cells[1] + cells[2] > 0
+    losses = [float(row.text.split()[-1]) for row in select(".rows tr")]
+    assert losses == sorted(losses, reverse=True)
+    (mislabelled,) = (row.text for row in select(".rows tr") if row.text.startswith("bad bad"))
+    assert f"label {SCRIPT}\nid {IMAGE}\npredicted b" in mislabelled
 
 
 def test_a_terminal_gets_no_control_characters(data):

@@ -108,6 +108,7 @@ def test_a_word_vocabulary_gives_sentences_and_trains_from_scratch(tmp_path):
         "U.S.",
         "good",
     ]
+    assert '<table id="types">' in (tmp_path / "model/report.html").read_text()
     (result,) = tokenmill.predict(tmp_path / "model", [" films,  good good a"])
     assert result["tags"] == ["B-FILM", "O", "B-GOOD", "I-GOOD", "O"]
     entities = [(e["text"], e["type"], e["start"], e["end"]) for e in result["entities"]]

@@ -161,6 +161,7 @@ def describe_model(folder: str, metrics: Mapping[str, Any]) -> str:
             f"{name} {value:.4f}" for name, value in scores.items() if isinstance(value, float)
         )
         lines.append(f"  valid: {', '.join(figures)}")
+    lines.append(f"Report: {folder.rstrip('/')}/report.html")
     return "\n".join([*lines, f"Next: tokenmill predict {shlex.quote(folder)} FILE"])
 
 

@@ -1,6 +1,7 @@
 """What tasks with named labels share: finding a label among a head's, and weighing the labels."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -48,6 +49,10 @@ class ClassTask(HeadTask):
         return counts * tf.gather(
             class_weights.astype(np.float32), tf.maximum(batch[self.target], 0)
         )
+
+    def guess(self, logits: tf.Tensor, batch: Tensors, model: Any) -> Tensors:
+        targets = batch[self.target]
+        return {self.target: tf.where(targets >= 0, tf.argmax(logits, axis=-1), targets)}
 
     def losses(self, logits: tf.Tensor, batch: Tensors) -> tf.Tensor:
         return tf.nn.sparse_softmax_cross_entropy_with_logits(

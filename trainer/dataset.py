@@ -103,6 +103,11 @@ class Dataset:
         kept = dict.fromkeys(
             self.spec["keep"] if keep else (), tf.io.FixedLenFeature([], tf.string)
         )
+        if keep and (own := self.manifest.get("own_features")):
+            import tensorflow_transform as tft  # It takes seconds, which others are spared.
+
+            stored = tft.TFTransformOutput(self.folder).transformed_feature_spec()
+            kept |= {name: stored[name] for name in own}
 
         @tf.autograph.experimental.do_not_convert
         def parse(serialized: tf.Tensor) -> features.Tensors:

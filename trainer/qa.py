@@ -48,6 +48,16 @@ class Qa(HeadTask):
         )
         return (start + end) / 2
 
+    def guess(self, logits: tf.Tensor, batch: Tensors, model: Any) -> Tensors:
+        """Each window's best span of its context, or its first token for no answer there."""
+        places = tf.range(tf.shape(logits, tf.int64)[1])
+        is_context = batch[features.TOKEN_ENDS] > 0
+        allowed = is_context[:, :, None] & is_context[:, None, :] & (places[:, None] <= places)
+        allowed |= places[:, None] + places == 0
+        sums = tf.where(allowed, logits[:, :, :1] + logits[:, None, :, 1], spans.NEVER)
+        best = tf.argmax(tf.reshape(sums, [len(logits), -1]), axis=1)
+        return {features.START: best // len(places), features.END: best % len(places)}
+
     def score(self, results: Iterable[tuple[tf.Tensor, Tensors]], stored: Task) -> dict[str, Any]:
         count, exact, f1 = 0, 0, 0.0
         for logits, batch in results:

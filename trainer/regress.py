@@ -28,6 +28,9 @@ class Regress(HeadTask):
     def losses(self, logits: tf.Tensor, batch: Tensors) -> tf.Tensor:
         return tf.square(logits[:, 0] - batch[LABEL])
 
+    def guess(self, logits: tf.Tensor, batch: Tensors, model: Any) -> Tensors:
+        return {LABEL: logits[:, 0]}
+
     def score(self, results: Iterable[tuple[tf.Tensor, Tensors]], stored: Task) -> dict[str, Any]:
         """A correlation is null where it is undefined, as when all scores are equal."""
         from scipy import stats  # These take a second, which `predict` is spared.

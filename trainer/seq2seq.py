@@ -115,6 +115,9 @@ class Seq2seq(Task):
 
         return {"write": write}
 
+    def guess(self, logits: tf.Tensor, batch: Tensors, model: Any) -> Tensors:
+        return {TARGET_TEXT: model.write(batch[IDS], batch[MASK], *self._option_values())["text"]}
+
     def outcomes(self, results: Iterable[Result], model: Any) -> Iterator[Any]:
         """Yields what the model wrote and the targets, for many batches at a time."""
 

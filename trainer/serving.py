@@ -14,7 +14,8 @@ from tokenmill.transforms import features
 _WINDOWS_AT_ONCE = 48
 
 
-def save(network: Network, task: Task, dataset: Dataset, folder: str) -> None:
+def save(network: Network, task: Task, dataset: Dataset, folder: str) -> tf.Module:
+    """Returns what it saved, which runs on this worker alone."""
     columns, pad_id = dataset.spec["text"], dataset.tokenizer.pad_id
     module = tf.Module()
     module.graph = tft.TFTransformOutput(dataset.folder).transform_features_layer()
@@ -54,6 +55,7 @@ def save(network: Network, task: Task, dataset: Dataset, folder: str) -> None:
         setattr(module, name, traced)
     files.delete_folder(folder)
     tf.saved_model.save(module, folder, {"serving_default": serve_examples, **signatures})
+    return module
 
 
 def _in_turns(logits: Callable, sequences: list[tf.Tensor]) -> tf.Tensor:

@@ -88,6 +88,10 @@ class Task(abc.ABC):
     def losses(self, logits: tf.Tensor, batch: Tensors) -> tf.Tensor:
         """One loss for each row, or for each id."""
 
+    @abc.abstractmethod
+    def guess(self, logits: tf.Tensor, batch: Tensors, model: Any) -> Tensors:
+        """For the report: the batch's targets as the model would give them."""
+
     def outcomes(self, results: Iterable[Result], model: Any) -> Iterable[Any]:
         """What `score` takes."""
         return results

@@ -15,7 +15,7 @@ from tokenmill import files
 from tokenmill.checkpoint import lasting_name
 from tokenmill.errors import InputError, listed
 from tokenmill.spec import TrainSpec
-from tokenmill.trainer import devices, huggingface, scratch, serving
+from tokenmill.trainer import devices, huggingface, report, scratch, serving
 from tokenmill.trainer.dataset import Dataset
 from tokenmill.trainer.encoder_start import EncoderStart
 from tokenmill.trainer.families import TEXT_HEAD
@@ -68,8 +68,9 @@ def _train(data: str, spec: TrainSpec) -> dict[str, Any]:
     metrics = _summarize(progress, spec)
     if is_chief:
         state.load_best(progress)
-        serving.save(network, task, dataset, output.path("saved_model"))
+        saved = serving.save(network, task, dataset, output.path("saved_model"))
         huggingface.save(network, task, dataset, output.path("huggingface"))
+        report.write(saved, task, dataset, spec, metrics, output)
         output.finish(
             metrics,
             task=dataset.manifest["task"],
@@ -89,6 +90,10 @@ def _settle(spec: TrainSpec, dataset: Dataset) -> TrainSpec:
     for split in {"train", "valid"}.intersection(dataset.manifest["splits"]):
         dataset.shards(split)
     dataset.check_graph()
+    if not all(
+        dataset.manifest["splits"].get(s, {}).get("labelled", True) for s in ("train", "valid")
+    ):
+        raise InputError(f"{dataset.name} has no labels to train on. Give its files to `predict`.")
     model = spec.model or dataset.manifest["checkpoint"] or "tiny"
     size = scratch.size_named(model)
     model = model if size else lasting_name(model)
