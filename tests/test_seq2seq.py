@@ -166,7 +166,7 @@ def test_transformers_writes_the_same_from_the_export(learned):
     assert valid["loss"] == pytest.approx(model(**batch, labels=labels).loss.item(), abs=1e-5)
 
 
-def test_decoding_options_reach_the_graph(learned, checkpoint):
+def test_decoding_options_reach_the_graph(learned):
     def predict(sources, **options):
         return list(tokenmill.predict(learned / "model", sources, **options))
 
@@ -185,6 +185,21 @@ def test_decoding_options_reach_the_graph(learned, checkpoint):
     assert [row["text"] for row in predict(sources, **sampling, seed=2)] != drawn
     with pytest.raises(tokenmill.InputError, match="--n-best 3 needs as many --beams"):
         predict(sources, n_best=3)
+
+
+@pytest.mark.parametrize(
+    ("options", "what"), [({"prefix": "say: ", "lowercase": True}, "casing"), ({}, "--prefix")]
+)
+def test_evaluate_refuses_data_that_serving_would_tokenize_otherwise(
+    learned, tmp_path, options, what
+):
+    rows = pd.DataFrame({"source": ["two"], "target": ["zwei!"]})
+    tokenizer = learned / "data/tokenizer"
+    tokenmill.preprocess(
+        rows, valid=rows, task="seq2seq", tokenizer=tokenizer, output=tmp_path, **options
+    )
+    with pytest.raises(tokenmill.InputError, match=f"The {what} of .* does not fit"):
+        tokenmill.evaluate(learned / "model", tmp_path)
 
 
 def test_the_saved_model_writes_without_tokenmill(learned, tmp_path):

@@ -24,8 +24,10 @@ def evaluate(model_folder: str, data: str, spec: EvaluateSpec) -> dict[str, Any]
     for what, fits in {
         "task": model.manifest["task"] == dataset.manifest["task"],
         "vocabulary": model.manifest["vocabulary"] == dataset.tokenizer_checksum,
+        "casing": model.manifest.get("lowercases") in (None, dataset.tokenizer.lowercases),
         "number of --text columns": len(trained["text"]) == len(dataset.spec["text"]),
         "use of special tokens": trained["no_special_tokens"] == dataset.spec["no_special_tokens"],
+        "--prefix": trained.get("prefix", "") == dataset.spec.get("prefix", ""),
         "--max-length": dataset.spec["max_length"] <= model.manifest["positions"],
     }.items():
         if not fits:

@@ -77,6 +77,7 @@ def _train(data: str, spec: TrainSpec) -> dict[str, Any]:
             labels=task.labels,
             training=task.training,
             vocabulary=dataset.tokenizer_checksum,
+            lowercases=dataset.tokenizer.lowercases,
             positions=network.positions,
             dataset_spec=dataset.spec,
         )

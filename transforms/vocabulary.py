@@ -111,6 +111,10 @@ class Vocabulary(abc.ABC):
     @abc.abstractmethod
     def lowercased(self) -> "Vocabulary": ...
 
+    @property
+    def lowercases(self) -> bool:
+        return self == self.lowercased()
+
     @abc.abstractmethod
     def files(self, **settings: Any) -> dict[str, bytes]:
         """A folder that both tokenmill and AutoTokenizer load. `settings` are for the latter."""
