@@ -1,16 +1,21 @@
 """`tokenmill evaluate`, and the validation that training does on the way."""
 
+import heapq
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tokenmill.errors import InputError
 from tokenmill.spec import EvaluateSpec
 from tokenmill.trainer.dataset import Dataset
 from tokenmill.trainer.model import Model
-from tokenmill.trainer.task import Task
+from tokenmill.trainer.task import Result, Task
 from tokenmill.transforms import features
+
+_WORST = 15
 
 
 def evaluate(model_folder: str, data: str, spec: EvaluateSpec) -> dict[str, Any]:
@@ -37,36 +42,37 @@ def evaluate(model_folder: str, data: str, spec: EvaluateSpec) -> dict[str, Any]
             )
     model.task.configure(spec, trained)
     with dataset.naming_damage():
-        return {"split": split, **measure(model.saved, model.task, dataset, split, spec.batch_size)}
+        scores, _ = measure(model.saved, model.task, dataset, split, spec.batch_size)
+    return {"split": split, **scores}
 
 
 def measure(
-    model: Any,
-    task: Task,
-    dataset: Dataset,
-    split: str,
-    batch_size: int,
-) -> dict[str, Any]:
-    """Scores every example of a split once. `model` has `logits` and its task's `functions`."""
-    translate, loss, weight = task.translator(dataset.task), 0.0, 0.0
+    model: Any, task: Task, dataset: Dataset, split: str, batch_size: int
+) -> tuple[dict[str, Any], list[tuple[float, int]]]:
+    """Scores every example of a split once. Also gives the highest losses, with their records' places.
 
-    def results() -> Iterator[tuple[tf.Tensor, features.Tensors]]:
-        nonlocal loss, weight
+    `model` has `logits` and its task's `functions`.
+    """
+    translate, loss, weight, seen = task.translator(dataset.task), 0.0, 0.0, 0
+    worst: list[tuple[float, int]] = []
+
+    def results() -> Iterator[Result]:
+        nonlocal loss, weight, seen, worst
         for batch in dataset.whole_examples(split, batch_size):
-            targets = translate(batch)
+            targets, count = translate(batch), len(batch[features.IDS])
             parts = (
                 model.logits(*(targets[name][start : start + 2 * batch_size] for name in task.FED))
-                for start in range(0, len(batch[features.IDS]), 2 * batch_size)
+                for start in range(0, count, 2 * batch_size)
             )
             logits = tf.concat(list(parts), axis=0)
-            weights = task.weights(targets)
-            loss += float(tf.reduce_sum(task.losses(logits, targets) * weights))
-            weight += float(tf.reduce_sum(weights))
+            weights = np.reshape(task.weights(targets), (count, -1))
+            losses = (np.reshape(task.losses(logits, targets), weights.shape) * weights).sum(axis=1)
+            loss, weight = loss + float(losses.sum()), weight + float(weights.sum())
+            means = (losses / np.maximum(weights.sum(axis=1), 1)).tolist()
+            worst = heapq.nlargest(_WORST, [*worst, *zip(means, itertools.count(seen))])
+            seen += count
             yield tf.where(tf.math.is_finite(logits), logits, 0), batch
 
     scores = task.score(task.outcomes(results(), model), dataset.task)
-    return {
-        "examples": dataset.manifest["splits"][split]["examples"],
-        "loss": loss / weight,
-        **scores,
-    }
+    examples = dataset.manifest["splits"][split]["examples"]
+    return {"examples": examples, "loss": loss / weight, **scores}, worst

@@ -96,7 +96,9 @@ class Loop:
             entry["train_loss"], progress.loss_sum = progress.loss_sum / since, 0.0
         figures = {"train loss": entry.get("train_loss")}
         if dataset.count("valid"):
-            scores = measure(self._model, self._steps.task, dataset, "valid", self._spec.batch_size)
+            scores, worst = measure(
+                self._model, self._steps.task, dataset, "valid", self._spec.batch_size
+            )
             _require_finite(scores["loss"], progress)
             entry["valid"] = scores
             for metric in dataset.task.METRICS:
@@ -104,6 +106,8 @@ class Loop:
                     tf.summary.scalar(f"valid/{metric}", scores[metric], progress.step)
             figures |= {"valid loss": scores["loss"], f"valid {name}": scores[name]}
             self._rank(scores[name], progress)
+            if progress.best_step == progress.step:
+                progress.worst = worst
         progress.history.append(entry)
         shown = ", ".join(
             f"{key} {value:.4f}" for key, value in figures.items() if value is not None

@@ -1,7 +1,7 @@
 """A model's report.html: its curves, what it confuses, and its worst mistakes."""
 
 import collections
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,6 @@ from tokenmill.trainer.task import Task
 
 _POINTS = 200
 _LABELS_IN_THE_MATRIX = 15
-_MISTAKES = 15
-# Mistakes are sought in no more records, so that the report costs little beside a validation.
-_RECORDS_SEARCHED = 1000
 
 
 def write(
@@ -28,6 +25,7 @@ def write(
     dataset: Dataset,
     spec: TrainSpec,
     metrics: Mapping[str, Any],
+    worst: Sequence[tuple[float, int]],
     output: Output,
 ) -> None:
     """`model` is the exported one. Training's own would wait for the other workers."""
@@ -48,8 +46,7 @@ def write(
         curves={name: points for name, points in others.items() if points},
         matrix=_cut_matrix(scores) if "confusion_matrix" in scores else None,
         by_type=scores.get("by_type"),
-        mistakes=list(_find_mistakes(model, task, dataset, spec.batch_size)) if scores else None,
-        searched=min(dataset.count("valid"), _RECORDS_SEARCHED),
+        mistakes=list(_find_mistakes(model, task, dataset, worst)) if scores else None,
         records=dataset.count("valid"),
     )
     files.write(output.path(report.FILENAME), page)
@@ -83,34 +80,25 @@ def _cut_matrix(scores: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _find_mistakes(
-    model: Any, task: Task, dataset: Dataset, batch_size: int
+    model: Any, task: Task, dataset: Dataset, worst: Sequence[tuple[float, int]]
 ) -> Iterator[dict[str, Any]]:
     """Of the validation records with the highest losses, those that the model gets wrong."""
     translate, readable = task.translator(dataset.task), Readable(dataset.folder, task.labels)
-
-    def run(serialized: np.ndarray) -> Iterator[tuple[tf.Tensor, Any]]:
-        batches = dataset.batches(tf.data.Dataset.from_tensor_slices(serialized), batch_size)
-        return ((model.logits(*map(b.get, task.FED)), b) for b in map(translate, batches))
-
-    def mean_losses(logits: tf.Tensor, batch: Any) -> np.ndarray:
-        weights = np.reshape(task.weights(batch), (len(logits), -1))
-        losses = np.reshape(task.losses(logits, batch), weights.shape)
-        return (losses * weights).sum(axis=1) / np.maximum(weights.sum(axis=1), 1)
-
-    first = next(dataset.records("valid").batch(_RECORDS_SEARCHED).as_numpy_iterator())
-    losses = np.concatenate([mean_losses(*result) for result in run(first)])
-    worst = np.argsort(-losses, kind="stable")[:_MISTAKES]
-    places = iter(worst)
-    for logits, batch in run(first[worst]):
-        guessed = task.guess(logits, batch, model)
-        for row, place in zip(range(len(logits)), places, strict=False):
-            stored = records.parse(first[place])
+    places = tf.constant([place for _, place in worst], tf.int64)
+    is_wanted = tf.function(lambda place, _: tf.reduce_any(place == places), autograph=False)
+    found = dict(dataset.records("valid").enumerate().filter(is_wanted).as_numpy_iterator())
+    serialized = tf.constant([found[place] for _, place in worst], tf.string)
+    chosen = tf.data.Dataset.from_tensor_slices(serialized)
+    for batch in map(translate, dataset.batches(chosen, max(len(worst), 1))):
+        guessed = task.guess(model.logits(*map(batch.get, task.FED)), batch, model)
+        for row, (loss, place) in enumerate(worst):
+            stored = records.parse(found[place])
             rest = {name: values for name, values in stored.items() if name not in task.TARGETS}
             truth = {name: _row(batch[name], row) for name in guessed}
             guess = {name: _row(guessed[name], row) for name in guessed}
             if truth != guess:
                 shown = (readable.show(rest | targets) for targets in (truth, guess))
-                yield dict(zip(("truth", "guess"), shown, strict=True), loss=float(losses[place]))
+                yield dict(zip(("truth", "guess"), shown, strict=True), loss=loss)
 
 
 def _row(values: tf.Tensor, row: int) -> list[Any]:

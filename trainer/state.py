@@ -20,6 +20,8 @@ class Progress:
     best_step: int | None = None
     best_value: float | None = None
     evaluations_since_best: int = 0
+    # The best weights' highest validation losses, with their records' places.
+    worst: list[tuple[float, int]] = dataclasses.field(default_factory=list)
 
 
 class State:

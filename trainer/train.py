@@ -70,7 +70,7 @@ def _train(data: str, spec: TrainSpec) -> dict[str, Any]:
         state.load_best(progress)
         saved = serving.save(network, task, dataset, output.path("saved_model"))
         huggingface.save(network, task, dataset, output.path("huggingface"))
-        report.write(saved, task, dataset, spec, metrics, output)
+        report.write(saved, task, dataset, spec, metrics, progress.worst, output)
         output.finish(
             metrics,
             task=dataset.manifest["task"],
