@@ -110,9 +110,9 @@ class Meter:
             rows = ids.reshape(len(batch), -1)
             is_real = np.asarray(features.target_mask(rows, self._tokenizer.pad_id), bool)
             ids, splits = rows[is_real], np.append(0, is_real.sum(axis=1).cumsum())
-        tallies["values", name] = Tally.of(ids)
+        found = tallies["values", name] = Tally.of(ids)
         lengths, unknown = np.diff(splits), np.zeros(len(batch), np.int64)
-        for token in np.intersect1d(tallies["values", name].values, domain.watched).tolist():
+        for token in found.values[np.isin(found.values, domain.watched)].tolist():
             counts = np.diff(np.searchsorted(np.flatnonzero(ids == token), splits))
             tallies["token", name, token] = Tally.of(counts[counts > 0])
             lengths = lengths - counts * (token in domain.padding)

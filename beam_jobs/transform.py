@@ -25,7 +25,7 @@ from tokenmill.transforms import features
 from tokenmill.transforms.task import Task
 
 # Small enough for the allocator to reuse a batch's memory, large enough to hide Python's share.
-_BATCH_BYTES = 1 << 20
+_BATCH_BYTES = 2 << 20
 _BATCH_IDS = 1 << 19
 
 

@@ -64,7 +64,8 @@ def runs(starts: tf.Tensor, stops: tf.Tensor) -> tf.RaggedTensor:
 
 def scatter(values: tf.Tensor, places: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     """[7 8], [0 2], 4  ->  [7 0 8 0]"""
-    return tf.reshape(tf.scatter_nd(places[:, None], values, [size]), [-1])
+    # tf.scatter_nd takes ten times as long.
+    return tf.math.unsorted_segment_sum(values, places, size)
 
 
 def from_one_to(
