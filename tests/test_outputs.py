@@ -5,7 +5,7 @@ import os
 import shutil
 
 import pytest
-from samples import records, write_csv
+from samples import ROOT, records, write_csv
 
 import tokenmill
 from tokenmill import files, manifest
@@ -97,6 +97,18 @@ def test_a_kill_before_any_change_to_a_file_loses_nothing(tmp_path, monkeypatch,
             assert any(path.read_text() == "new" for path in copy.glob("_tokenmill*/**/new"))
         write(copy, "new", overwrites or state == "n")
         assert contents(copy) == new and not list(copy.glob("_tokenmill*"))
+
+
+def test_results_that_list_no_files_are_replaced_whole(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/stored/format_1.tar.xz", tmp_path)
+    kinds = {"dataset": write_dataset, "model": write_model}
+    for kind, write in kinds.items():
+        (folder,) = (
+            p.parent for p in tmp_path.rglob("manifest.json") if manifest.find(str(p.parent), kind)
+        )
+        write(folder, "new")
+        listed = manifest.read(str(folder), kind)["files"]
+        assert files.walk(str(folder)) == sorted([*listed, "manifest.json"])
 
 
 def test_a_file_of_the_users_is_not_replaced(tmp_path):

@@ -70,6 +70,21 @@ def test_a_model_is_trained_in_the_store_and_read_from_there(cloud, stored):
     assert [result.get("label") in stored["labels"] for result in results] == [True] * 120 + [False]
 
 
+@pytest.mark.faults
+def test_a_model_in_the_store_is_replaced_but_for_the_users_files(cloud, stored):
+    def train(steps):
+        options = {"output": "gs://mill/replaced", "max_steps": steps, "overwrite": True}
+        cloud.call(tokenmill.train, DATA, **options)
+        return json.loads(cloud.get("replaced/manifest.json"))["files"]
+
+    assert "checkpoints/ckpt-1.index" in train(1)
+    cloud.put("replaced/huggingface/README.md", b"mine")
+    listed = train(2)
+    assert "checkpoints/ckpt-1.index" not in listed
+    names = [name for name in cloud.names("replaced") if not name.endswith("/")]
+    assert names == sorted([*listed, "huggingface/README.md", "manifest.json"])
+
+
 def test_a_small_read_is_one_request_for_those_bytes(cloud):
     path = cloud.put("digits", b"0123456789")
     cloud.requests.clear()
