@@ -91,6 +91,7 @@ class _Handler(GrpcWorkerHandler):
             | {
                 "CONTROL_API_SERVICE_DESCRIPTOR": f'url: "{self.control_address}"',
                 "PIPELINE_OPTIONS": json_format.MessageToJson(options),
+                "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
                 "WORKER_ID": self.worker_id,
             },
         )
