@@ -46,13 +46,12 @@ class Reader(LineReader):
         self, records: pa.Array, columns: Sequence[str], listed: Collection[str]
     ) -> pa.Table | None:
         """Arrow reads a block in which each line is an object with the first line's types."""
-        if any("." in name for name in columns):
-            return None
         if not pc.all(pc.match_substring_regex(records, r"\A\s*\{.*\}\s*\z")).as_py():
             return None
         try:
             first, data = json.loads(records[0].as_py()), lines.joined(records)
-            types = {n: _arrow_type(first.get(n), n in listed) for n in columns}
+            if not (types := _arrow_types(first, columns, listed, data)):
+                return None
             table = pyarrow.json.read_json(
                 pa.BufferReader(data),
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(data)),
@@ -77,6 +76,21 @@ def _drop_too_deep(block: Block) -> None:
     suspects = block.records.filter(is_deep).to_pylist()
     is_deep[is_deep] = [json_stream.is_too_deep(line.decode("latin-1")) for line in suspects]
     block.drop(is_deep, [json_stream.TOO_DEEP] * int(is_deep.sum()))
+
+
+def _arrow_types(
+    first: dict[str, Any], columns: Sequence[str], listed: Collection[str], data: Any
+) -> dict[str, pa.DataType] | None:
+    """A dotted name must be a field of an object, and no line may have it as a key of its own."""
+    types = {n: _arrow_type(first.get(n), n in listed) for n in columns if "." not in n}
+    fields: dict[str, dict[str, pa.DataType]] = {}
+    for name in (name for name in columns if "." in name):
+        root, field = name.split(".", 1)
+        is_field = isinstance(first.get(root), dict) and root not in types and "." not in field
+        if not is_field or name.encode() in bytes(data) or not name.isascii():
+            return None
+        fields.setdefault(root, {})[field] = _arrow_type(first[root].get(field), name in listed)
+    return types | {root: pa.struct(own) for root, own in fields.items()}
 
 
 def _arrow_type(value: Any, may_be_list: bool) -> pa.DataType:
