@@ -43,7 +43,8 @@ def take_options(options: dict[str, Any], own: Sequence[str]) -> PipelineOptions
     known = vars(option_parser().parse_known_args([])[0])
     named = {name: options.pop(name) for name in list(options) if name in known and name not in own}
     given = options.pop("beam_options", None) or []
-    standing = shlex.split(os.environ.get(OPTIONS_VARIABLE, ""))
+    # 0 is every core. Beam's own default, 1, could not be told from a request for one worker.
+    standing = ["--direct_num_workers=0", *shlex.split(os.environ.get(OPTIONS_VARIABLE, ""))]
     if isinstance(given, PipelineOptions):
         given = _as_given(given)
     credentials.note_options(standing, named, given)
@@ -101,8 +102,7 @@ def run(pipeline: beam.Pipeline, input_bytes: int) -> None:
 def _local_runner(options: PipelineOptions, input_bytes: int) -> FnApiRunner:
     """Uses every core. Even in Beam's in_memory mode each worker is a thread of its own."""
     direct, cores = options.view_as(pipeline_options.DirectOptions), len(os.sched_getaffinity(0))
-    if "direct_num_workers" not in options.get_all_options(drop_default=True):
-        direct.direct_num_workers = cores
+    direct.direct_num_workers = direct.direct_num_workers or cores
     is_large = cores > _MOST_THREADS and input_bytes > _BYTES_WORTH_PROCESSES
     if direct.direct_running_mode != "multi_processing" and not is_large:
         return FnApiRunner()

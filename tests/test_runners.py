@@ -1,0 +1,26 @@
+"""How many workers the local runner gets."""
+
+import os
+
+import pytest
+from apache_beam.options.pipeline_options import DirectOptions
+
+from tokenmill.beam_jobs import runners
+
+
+@pytest.mark.parametrize(
+    ("given", "workers"),
+    [
+        ({}, 3),
+        ({"beam_options": {"job_name": "a"}}, 3),
+        ({"direct_num_workers": 1}, 1),
+        ({"beam_options": ["--direct_num_workers", "1"]}, 1),
+        ({"beam_options": {"direct_num_workers": 1}}, 1),
+        ({"direct_num_workers": 2}, 2),
+    ],
+)
+def test_every_core_works_unless_a_number_is_given(monkeypatch, given, workers):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
+    pipeline = runners.make_pipeline(runners.take_options(dict(given), []))
+    runners._local_runner(pipeline.options, 0)
+    assert pipeline.options.view_as(DirectOptions).direct_num_workers == workers
