@@ -60,7 +60,7 @@ class LearnFromCounts(beam.PTransform):
             | beam.FlatMap(_plan_merges, size)
             | beam.Reshuffle()
             | beam.Map(_merge, size, room)
-            | beam.CombineGlobally(_merge_summaries, room)
+            | beam.CombineGlobally(lambda parts: WordCounts.merge(parts, room))
             | beam.Map(_learn, self._learner, self._folder)
         )
 
@@ -81,10 +81,6 @@ def _merge(slices: Sequence[Slice], size: int, room: word_counts.Room) -> WordCo
         if waiting_bytes > max(2 * size, total.nbytes):
             total, waiting, waiting_bytes = word_counts.add_up([total, *waiting]), [], 0
     return WordCounts.of(word_counts.add_up([total, *waiting]), room)
-
-
-def _merge_summaries(parts: Any, room: word_counts.Room) -> WordCounts:
-    return WordCounts.merge(parts, room)
 
 
 def _learn(counts: WordCounts, learner: Learner, folder: str) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 import apache_beam as beam
 
 from tokenmill import options as option_rules
-from tokenmill.beam_jobs import clusters
+from tokenmill.beam_jobs import clusters, targets
 from tokenmill.beam_jobs.deal import deal
 from tokenmill.beam_jobs.graph import BuildGraph
 from tokenmill.beam_jobs.measure import Measures
@@ -42,7 +42,8 @@ class Preprocess(beam.PTransform):
         collections = dict(collections) if isinstance(collections, Mapping) else {}
         # Tables are not to be pickled with the transform.
         sources, self._sources = {**self._sources, **collections}, {}
-        clusters.prepare(pipeline_of(collections or inputs), self._spec.output, sources.values())
+        read = [*sources.values(), targets.paths(self._spec)]
+        clusters.prepare(pipeline_of(collections or inputs), self._spec.output, read)
         job, files = prepare(self._spec, sources)
         self.job = job
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tokenmill.beam_jobs.dataset_job import LINE, SPAN, DatasetJob
-from tokenmill.beam_jobs.rejects import Rejects
+from tokenmill.beam_jobs.reading import Reading
 from tokenmill.beam_jobs.settle import SettleOrder, hash_rows
 from tokenmill.beam_jobs.spans import ListTasks, Span, Task, first_id
 from tokenmill.io import check, inputs
@@ -22,15 +22,11 @@ MISSING_LABEL = "missing label"
 
 
 @dataclasses.dataclass
-class Spooled:
+class Spooled(Reading):
     """What one task read: where its rows now are, and where they came from."""
 
-    key: int
-    input: str
-    spans: list[Span] = dataclasses.field(default_factory=list)
     chunks: dict[str, list[Chunk]] = dataclasses.field(default_factory=dict)
     for_analysis: list[Chunk] = dataclasses.field(default_factory=list)
-    rejects: list[Rejects] = dataclasses.field(default_factory=list)
     empty: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     has_labels: bool = False
 
@@ -68,10 +64,8 @@ def empty_columns(rejects: Iterable[Reject]) -> Iterator[str]:
 def _read_files(task: Task, job: DatasetJob) -> Spooled:
     spooler = _Spooler(job, task.split, key=task.key)
     for span_id, reader, span in task.spans:
-        lines = spooler.add(
-            span_id, inputs.read_columns(reader, span, *job.column_kinds(task.split))
-        )
-        spooler.result.spans.append(Span(span_id, reader.file.name, span.start == 0, lines))
+        batches = inputs.read_columns(reader, span, *job.column_kinds(task.split))
+        spooler.add(Span(span_id, reader.file.name, span.start == 0, 0), batches)
     return spooler.finish()
 
 
@@ -79,8 +73,7 @@ def _read_table(numbered: tuple[int, pa.Table], split: str, job: DatasetJob) -> 
     number, table = numbered
     span = Span(first_id(split) + number, f"the {split} PCollection", True, None)
     spooler = _Spooler(job, split, key=span.id)
-    spooler.add(span.id, [Rows.after(0, table)])
-    spooler.result.spans.append(span)
+    spooler.add(span, [Rows.after(0, table)])
     return spooler.finish()
 
 
@@ -92,25 +85,17 @@ class _Spooler:
         self.tables: dict[str, list[pa.Table]] = collections.defaultdict(list)
         self.waiting_bytes = 0
 
-    def add(self, span_id: int, batches: Iterable[Rows]) -> int:
-        """Returns how many lines the span has."""
-        lines, result = 0, self.result
-        for rows in batches:
-            lines = rows.last_line
+    def add(self, span: Span, batches: Iterable[Rows]) -> None:
+        for rows in self.result.note(span, batches, self.job):
             self._check(rows)
-            if rows.rejects:
-                name = f"{result.input}-{result.key:x}-{len(result.rejects)}"
-                found = [(span_id, reject) for reject in rows.rejects]
-                result.rejects.append(Rejects.write(self.job, name, result.input, found))
-                result.empty.update(empty_columns(rows.rejects))
-            table = rows.table.append_column(SPAN, pa.array(np.full(len(rows.lines), span_id)))
+            self.result.empty.update(empty_columns(rows.rejects))
+            table = rows.table.append_column(SPAN, pa.array(np.full(len(rows.lines), span.id)))
             table = table.append_column(LINE, pa.array(rows.lines, pa.int64()))
             for split, taken in self._split(table).items():
                 self.tables[split].append(taken)
             self.waiting_bytes += table.nbytes
             if self.waiting_bytes >= 2 * self.job.sizes.span:
                 self._flush()
-        return lines
 
     def finish(self) -> Spooled:
         self._flush()

@@ -16,6 +16,7 @@ from tokenmill.beam_jobs import clusters, finish, rejects, spans
 from tokenmill.beam_jobs.job import FILES_CHECKED_BEFORE_LAUNCH, Job
 from tokenmill.beam_jobs.learn import LearnFromCounts, StoredCounts
 from tokenmill.beam_jobs.output import Output
+from tokenmill.beam_jobs.reading import Reading
 from tokenmill.io import check, corpus, inputs, tensors
 from tokenmill.io.reader import File, Reader
 from tokenmill.spec import VocabSpec
@@ -34,10 +35,8 @@ class LearnVocabulary(beam.PTransform):
         self._spec, self._source = option_rules.build(VocabSpec, options), input
 
     def expand(self, pipeline: Any) -> beam.PCollection:
-        source, self._source = (
-            self._source,
-            None,
-        )  # A table is not to be pickled with the transform.
+        # A table is not to be pickled with the transform.
+        source, self._source = self._source, None
         clusters.prepare(pipeline.pipeline, self._spec.output, [source])
         job, found = _prepare(self._spec, source)
         self.job = job
@@ -79,18 +78,19 @@ def _prepare(spec: VocabSpec, source: Any) -> tuple[VocabularyJob, list[File]]:
     job = VocabularyJob(spec, {"train": named}, max(1, sum(file.size for file in found)), output)
     # A longer span repeats fewer words, and only distinct ones cost more than their counting.
     job = dataclasses.replace(job, sizes=job.sizes._replace(span=2 * job.sizes.span))
-    first = inputs.first_with_rows(corpus.open_all(source, spec), FILES_CHECKED_BEFORE_LAUNCH)[0]
-    job.learner.blank()  # Refuses reserved tokens that the learner would.
+    readers = (
+        (job.open(file, "train") for file in found) if found else corpus.open_all(source, spec)
+    )
+    first = inputs.first_with_rows(readers, FILES_CHECKED_BEFORE_LAUNCH)[0]
+    _blank(job.learner)  # Refuses reserved tokens that the learner would.
     output.start()
     path, names = output.temp("table.parquet"), corpus.text_columns(first)
     return job, found or [inputs.stage_table(first, path, names, (), names)]
 
 
 @dataclasses.dataclass
-class _Counted:
+class _Counted(Reading):
     rows: int = 0
-    spans: list["spans.Span"] = dataclasses.field(default_factory=list)
-    rejects: list["rejects.Rejects"] = dataclasses.field(default_factory=list)
     counts: list[StoredCounts] = dataclasses.field(default_factory=list)
 
 
@@ -101,10 +101,10 @@ def _blank(learner: Learner) -> Vocabulary:
 
 def _count(task: spans.Task, job: VocabularyJob) -> _Counted:
     waiting: list[pa.Array] = []
-    result, waiting_bytes, blank = _Counted(), 0, _blank(job.learner)
+    result, waiting_bytes, blank = _Counted(task.key, task.split), 0, _blank(job.learner)
 
     def flush() -> None:
-        # Arrow counts the raw words in a third of the graph's time and memory.
+        # Arrow counts the raw words in half the graph's time.
         raw = pa.chunked_array(waiting).value_counts()
         waiting.clear()
         columns = word_counts.count_batch(
@@ -113,23 +113,18 @@ def _count(task: spans.Task, job: VocabularyJob) -> _Counted:
         result.counts.append(StoredCounts.write(columns, job))
 
     for span_id, reader, span in task.spans:
-        lines = 0
-        for rows in corpus.read(reader, span):
+        place = spans.Span(span_id, reader.file.name, span.start == 0, 0)
+        for rows in result.note(place, corpus.read(reader, span), job):
             if waiting and waiting_bytes >= job.sizes.span:
                 flush()
                 waiting_bytes = 0
-            if rows.rejects:
-                name = f"train-{task.key:x}-{len(result.rejects)}"
-                found = [(span_id, reject) for reject in rows.rejects]
-                result.rejects.append(rejects.Rejects.write(job, name, "train", found))
             for texts in (chunk for column in rows.table.columns for chunk in column.chunks):
                 narrow = texts.cast(pa.string())
                 waiting.append(
                     narrow if blank.counts_spaces else pc.split_pattern(narrow, " ").values
                 )
-            waiting_bytes, lines = waiting_bytes + rows.table.nbytes, rows.last_line
+            waiting_bytes += rows.table.nbytes
             result.rows += len(rows.table)
-        result.spans.append(spans.Span(span_id, reader.file.name, span.start == 0, lines))
     if waiting:
         flush()
     return result

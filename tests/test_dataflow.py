@@ -160,7 +160,7 @@ def test_learning_the_vocabulary_is_part_of_the_one_graph(cloud, options, source
     assert cloud.names("learned") == files.walk(str(tmp_path))
 
 
-@pytest.mark.parametrize("local", ["train", "valid", "output", "temp_location"])
+@pytest.mark.parametrize("local", ["train", "valid", "target", "output", "temp_location"])
 def test_a_local_path_is_refused_before_submitting(cloud, options, source, vocab, tmp_path, local):
     paths = {"train": source, "valid": source, "output": "gs://mill/out", local: f"{tmp_path}/x"}
     with pytest.raises(tokenmill.InputError, match="/x is on this machine.*Give a gs:// path"):

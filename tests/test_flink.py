@@ -10,7 +10,7 @@ from pathlib import Path
 import flink_cluster as cluster
 import psutil
 import pytest
-from samples import command, rejects, write_csv
+from samples import ROOT, command, rejects, write_csv
 
 import tokenmill
 
@@ -115,6 +115,30 @@ def test_the_other_tasks_write_the_local_runs_dataset(tmp_path, vocab, many_part
 
     manifest = run(output=tmp_path / "data", beam_options=cluster.runner_options())
     assert sum(split["examples"] for split in manifest["splits"].values()) == 300
+    assert_same_as_local(run, tmp_path / "data", manifest)
+
+
+def test_aligned_files_write_the_local_runs_dataset(tmp_path, vocab, many_parts):
+    for name, word in (("sources.txt", "good"), ("targets.txt", "bad")):
+        (tmp_path / name).write_text("".join(f"{word}{' film' * (n % 40)}\n" for n in range(300)))
+
+    def run(**options):
+        given = {"task": "seq2seq", "target": tmp_path / "targets.txt", "tokenizer": vocab}
+        return tokenmill.preprocess(tmp_path / "sources.txt", **given, **options)
+
+    manifest = run(output=tmp_path / "data", beam_options=cluster.runner_options())
+    assert sum(split["examples"] for split in manifest["splits"].values()) == 300
+    assert_same_as_local(run, tmp_path / "data", manifest)
+
+
+def test_a_function_with_analyzers_writes_the_local_runs_dataset(tmp_path, vocab):
+    def run(**options):
+        function = f"{ROOT}/examples/products.py:with_own_ids"
+        given = {"preprocessing_fn": function, "tokenizer": vocab, "min_coverage": 0}
+        return tokenmill.preprocess(ROOT / "examples/products.csv", **given, **options)
+
+    manifest = run(output=tmp_path / "data", beam_options=cluster.runner_options())
+    assert manifest["own_features"] == ["category_id", "price_z"]
     assert_same_as_local(run, tmp_path / "data", manifest)
 
 

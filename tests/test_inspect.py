@@ -8,7 +8,6 @@ from checkpoints import reviews
 from samples import ROOT, command, records
 
 import tokenmill
-from tokenmill import records as without_tensorflow
 
 
 def test_rows_are_decoded_without_importing_tensorflow(dataset):
@@ -25,15 +24,19 @@ def test_records_equal_what_tensorflow_parses(dataset):
     found = json.loads(command("inspect", dataset, "--json", "--verify", "--rows", 99).stdout)
     assert (found["verified_shards"], len(found["rows"])) == (4, 49)
     assert found["statistics"]["splits"]["train"]["examples"] == 49
-    shards = found["manifest"]["splits"]["train"]["files"]
     expected = [row | {"id": [row["id"][0].decode()]} for row in records(dataset)]
-    assert list(without_tensorflow.read(str(dataset), shards)) == expected
+    assert list(tokenmill.read_records(dataset)) == expected
+    assert list(tokenmill.read_records(dataset, "train", 2, 5)) == expected[2::5]
+    with pytest.raises(tokenmill.InputError, match='no split "test". It has: train, valid'):
+        tokenmill.read_records(dataset, "test")
 
 
 def test_verify_names_each_shard_that_is_not_as_written(dataset, tmp_path):
     copy = shutil.copytree(dataset, tmp_path / "copy")
     shard = copy / "train-00002-of-00003"
     shard.write_bytes(shard.read_bytes()[:-1] + bytes([shard.read_bytes()[-1] ^ 1]))
+    with pytest.raises(tokenmill.InputError, match="train-00002-of-00003 is missing or damaged"):
+        list(tokenmill.read_records(copy))
     (copy / "train-00001-of-00003").rename(copy / "train-00001-of-00009")
     done = command("inspect", copy, "--verify")
     assert (done.returncode, done.stdout) == (2, "")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from tokenmill.api import embed, evaluate, inspect, learn_vocab, predict, preprocess, train
 from tokenmill.errors import InputError, TrainingError
+from tokenmill.records import read_records
 
 if TYPE_CHECKING:
     from tokenmill.beam_jobs.preprocess import Preprocess
@@ -26,6 +27,7 @@ __all__ = [
     "load_dataset",
     "predict",
     "preprocess",
+    "read_records",
     "train",
 ]
 

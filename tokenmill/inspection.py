@@ -15,10 +15,6 @@ STATISTICS = "stats/statistics.json"
 def inspect(data: str, spec: InspectSpec) -> dict[str, Any]:
     folder = files.absolute(data)
     contents = manifest.read(folder, "dataset")
-    if spec.split not in contents["splits"]:
-        raise InputError(
-            f'{data} has no split "{spec.split}". It has: {listed(contents["splits"])}.'
-        )
     return {
         "verified_shards": verify(folder, contents) if spec.verify else None,
         "manifest": contents,
@@ -39,7 +35,7 @@ def sample_rows(
     folder: str, contents: manifest.Manifest, split: str, count: int
 ) -> list[dict[str, Any]]:
     """The split's first records. Those of the training split are in random order."""
-    first = itertools.islice(records.read(folder, contents["splits"][split]["files"]), count)
+    first = itertools.islice(records.read(folder, contents, split), count)
     return list(map(Readable(folder, contents["labels"]).show, first))
 
 

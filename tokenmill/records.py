@@ -1,13 +1,15 @@
-"""Reads a few of a dataset's records without TensorFlow, whose import takes seconds."""
+"""Reads a dataset's records without TensorFlow, whose import takes seconds."""
 
+import itertools
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory, text_format
+import google_crc32c
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
-from tokenmill import files
-from tokenmill.errors import InputError
+from tokenmill import files, manifest
+from tokenmill.errors import InputError, listed
 
 Record = dict[str, list[Any]]
 
@@ -39,28 +41,52 @@ _pool.Add(text_format.Parse(_MESSAGES, descriptor_pb2.FileDescriptorProto()))
 _Example: Any = message_factory.GetMessageClass(_pool.FindMessageTypeByName("Example"))
 
 
-def read(folder: str, shards: Sequence[Mapping[str, Any]]) -> Iterator[Record]:
-    """Takes a split's `files` from the manifest."""
-    for shard in shards:
-        path = files.join(folder, shard["name"])
-        try:
-            with files.open_bytes(path) as stream:
-                for _ in range(shard["records"]):
-                    size, _ = struct.unpack("<QI", stream.read(12))
-                    (data, _) = struct.unpack(
-                        f"<{size}sI", stream.read(min(size + 4, shard["bytes"]))
-                    )
-                    yield parse(data)
-        except (OSError, struct.error, message.DecodeError) as error:
-            raise InputError(
-                f"{path} is missing or damaged. Copy or preprocess it again."
-            ) from error
+def read_records(
+    data: Any, split: str = "train", share: int = 0, shares: int = 1
+) -> Iterator[Record]:
+    """Yields a split's records as dicts of lists: every `shares`-th, from number `share` on.
+
+    next(read_records("data"))  ->  {"input_word_ids": [101, 2513, 102], "label": [1], ...}
+    """
+    if not 0 <= share < shares:
+        raise InputError(
+            f"share is {share}. It must be from 0 to shares - 1, which is {shares - 1}."
+        )
+    folder = files.absolute(str(data))
+    return read(folder, manifest.read(folder, "dataset"), split, share, shares)
+
+
+def read(
+    folder: str, contents: manifest.Manifest, split: str, share: int = 0, shares: int = 1
+) -> Iterator[Record]:
+    if split not in contents["splits"]:
+        raise InputError(f'{folder} has no split "{split}". It has: {listed(contents["splits"])}.')
+    shards = contents["splits"][split]["files"]
+    stored = (data for shard in shards for data in _read_shard(folder, shard))
+    return map(parse, itertools.islice(stored, share, None, shares))
+
+
+def _read_shard(folder: str, shard: Mapping[str, Any]) -> Iterator[bytes]:
+    def take(size: int) -> bytes:
+        data, checksum = struct.unpack(f"<{size}sI", stream.read(size + 4))
+        crc = google_crc32c.value(data)
+        if checksum != ((crc >> 15 | crc << 17) + 0xA282EAD8) % (1 << 32):
+            raise ValueError("A checksum differs.")
+        return data
+
+    path = files.join(folder, shard["name"])
+    try:
+        with files.open_bytes(path) as stream:
+            for _ in range(shard["records"]):
+                yield take(int.from_bytes(take(8), "little"))
+    except (OSError, ValueError, struct.error) as error:
+        raise InputError(f"{path} is missing or damaged. Copy or preprocess it again.") from error
 
 
 def parse(data: bytes) -> Record:
     return {
         entry.name: [
-            *(text.decode(errors="replace") for text in entry.lists.texts.of),
+            *(text.decode(errors="surrogateescape") for text in entry.lists.texts.of),
             *entry.lists.floats.of,
             *entry.lists.ints.of,
         ]
