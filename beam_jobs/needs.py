@@ -18,6 +18,8 @@ from tokenmill.transforms.own_function import OwnFunction
 from tokenmill.transforms.task import Task
 from tokenmill.transforms.vocabulary import Vocabulary
 
+_MARK = "tokenmill_tokenizer"
+
 
 class Needs(NamedTuple):
     analysis: list[str]
@@ -38,6 +40,17 @@ class _Offer(dict):
         return self[name]
 
 
+class _MarkedTokenizer:
+    """Its ids depend on one more input, which shows whether an analyzer reads them."""
+
+    def __init__(self, tokenizer: Vocabulary, mark: tf.Tensor) -> None:
+        self._tokenizer, self._mark = tokenizer, tf.strings.reduce_join(mark)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._tokenizer, name)
+        return (lambda texts: found(texts + self._mark)) if name.startswith("tokenize") else found
+
+
 class Trace:
     """A user's function, and the columns that its analyzers and each of its outputs depend on."""
 
@@ -53,14 +66,15 @@ class Trace:
         @tf.autograph.experimental.do_not_convert
         def call(inputs: Tensors) -> Tensors:
             offer = _Offer({name: inputs[name] for name in offered})
-            outputs = function.call(offer, tokenizer, spec.max_length)
+            marked: Any = _MarkedTokenizer(tokenizer, inputs[_MARK])
+            outputs = function.call(offer, marked, spec.max_length)
             offered.extend(name for name in offer if name not in offered and name not in outputs)
             self._unchanged = {name for name in outputs if outputs[name] is inputs.get(name)}
             return outputs
 
         specs: dict[str, Any] = {}
-        while len(specs) < len(offered):
-            specs = dict.fromkeys(offered, tf.TensorSpec([None], tf.string))
+        while not specs.keys() >= {*offered}:
+            specs = dict.fromkeys([*offered, _MARK], tf.TensorSpec([None], tf.string))
             graph, inputs, self._outputs = impl_helper.trace_preprocessing_function(
                 call, specs, use_tf_compat_v1=False
             )
@@ -68,7 +82,13 @@ class Trace:
             name: graph_tools.get_dependent_inputs(graph, inputs, {name: output})
             for name, output in self._outputs.items()
         }
-        self._analyzed = sorted(tft.get_analyze_input_columns(call, specs), key=offered.index)
+        analyzed = tft.get_analyze_input_columns(call, specs)
+        self._analyzed = [column for column in offered if column in analyzed]
+        if spec.learn_vocab and _MARK in analyzed:
+            raise InputError(
+                f"{function.name} analyzes tokens, which would come before --learn-vocab has its "
+                "vocabulary. Learn that with `tokenmill vocab`, and pass it as --tokenizer."
+            )
         gives_ids = IDS in self._outputs
         self.function = dataclasses.replace(function, offered=tuple(offered), gives_ids=gives_ids)
 
@@ -116,12 +136,6 @@ class Trace:
             raise InputError(
                 f"{name} makes the model's input from {listed(behind)}, and --text is "
                 f"{listed(spec.text)}. {remedy}"
-            )
-        takes_tokenizer = "tokenizer" in self.function.parameters
-        if spec.learn_vocab and takes_tokenizer and {*self._analyzed} & {*spec.text}:
-            raise InputError(
-                f"{name} analyzes text, which would come before --learn-vocab has its vocabulary. "
-                "Learn that with `tokenmill vocab`, and pass it as --tokenizer."
             )
 
 

@@ -144,6 +144,19 @@ def test_a_wrong_function_is_explained(tmp_path, vocab, body, message):
     assert not (tmp_path / "data/manifest.json").exists()
 
 
+def test_only_an_analyzer_of_tokens_must_wait_for_a_learned_vocabulary(tmp_path):
+    def of_tokens(inputs, tokenizer):
+        return {"size": tft.scale_to_0_1(tokenizer.tokenize(inputs["text"]).row_lengths())}
+
+    options = {"learn_vocab": "wordpiece", "valid": PRODUCTS, "output": tmp_path}
+    with pytest.raises(tokenmill.InputError, match="analyzes tokens"):
+        tokenmill.preprocess(PRODUCTS, preprocessing_fn=of_tokens, **options)
+    function = f"{ROOT}/examples/products.py:with_own_ids"
+    tokenmill.preprocess(PRODUCTS, preprocessing_fn=function, **options)
+    (row,) = tokenmill.inspect(tmp_path, split="valid", rows=1)["rows"]
+    assert row["text"].startswith("[CLS] kitchen [SEP] boils fast [SEP] The kettle is quiet")
+
+
 def test_the_blocks_by_hand():
     segments = [tf.ragged.constant(rows) for rows in ([[1, 2, 3], []], [[4], [5]], [[6, 7], [8]])]
     ids, segment_ids = blocks.concatenate_segments(blocks.trim(segments, 5))

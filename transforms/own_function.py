@@ -53,10 +53,6 @@ class OwnFunction:
     def path(self) -> str:
         return self.name.rpartition(":")[0]
 
-    @property
-    def parameters(self) -> Mapping[str, Any]:
-        return inspect.signature(self.function()).parameters
-
     def function(self) -> Callable[..., Any]:
         if callable(self.code):
             return self.code
@@ -69,9 +65,10 @@ class OwnFunction:
     def call(self, inputs: Tensors, tokenizer: Vocabulary, max_length: int) -> dict[str, Any]:
         """Gives the outputs in the types that records hold."""
         offers = {"tokenizer": tokenizer, "max_length": max_length}
-        taken = {name: offers[name] for name in offers if name in self.parameters}
+        function = self.function()
+        taken = {n: offers[n] for n in offers if n in inspect.signature(function).parameters}
         with self._explaining_errors():
-            outputs = self.function()(inputs, **taken)
+            outputs = function(inputs, **taken)
         if not isinstance(outputs, Mapping) or not outputs:
             raise InputError(
                 f"{self.name} must return a dict of tensors, and gave {outputs!r:.80}."
