@@ -77,7 +77,8 @@ def prepare(
         if inputs.is_table(source):
             path = output.temp("tables", f"{split}.parquet")
             found[split] = [inputs.stage_table(readers[split][0], path, *job.column_kinds(split))]
-    return job, found
+            size += found[split][0].size
+    return dataclasses.replace(job, input_bytes=size), found
 
 
 def _plan_graph(

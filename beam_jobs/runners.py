@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import logging
 import os
 import re
@@ -15,7 +16,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from tokenmill import credentials
-from tokenmill.beam_jobs import clusters, dataflow, flink
+from tokenmill.beam_jobs import clusters, dataflow, flink, job
 from tokenmill.beam_jobs.processes import ProcessRunner
 from tokenmill.errors import InputError
 
@@ -74,9 +75,13 @@ def make_pipeline(options: PipelineOptions) -> beam.Pipeline:
     if _runner_name(options) == "dataflow":
         dataflow.refuse_local_folders(options)
     try:
-        return beam.Pipeline(runner and runner(), options)
+        pipeline = beam.Pipeline(runner and runner(), options)
     except ValueError as error:
         raise InputError(f"The runner's options are wrong: {error}") from error
+    if is_local(options):
+        # Beam builds a parser for each view, several times for each step. Views share their values.
+        vars(pipeline.options)["view_as"] = functools.cache(pipeline.options.view_as)
+    return pipeline
 
 
 def run(pipeline: beam.Pipeline, input_bytes: int) -> None:
@@ -102,7 +107,9 @@ def run(pipeline: beam.Pipeline, input_bytes: int) -> None:
 def _local_runner(options: PipelineOptions, input_bytes: int) -> FnApiRunner:
     """Uses every core. Even in Beam's in_memory mode each worker is a thread of its own."""
     direct, cores = options.view_as(pipeline_options.DirectOptions), len(os.sched_getaffinity(0))
-    direct.direct_num_workers = direct.direct_num_workers or cores
+    # Each worker sets up every step anew, which costs more than tokenizing half a part.
+    is_small = input_bytes < job.SIZES.part // 2
+    direct.direct_num_workers = direct.direct_num_workers or (1 if is_small else cores)
     is_large = cores > _MOST_THREADS and input_bytes > _BYTES_WORTH_PROCESSES
     if direct.direct_running_mode != "multi_processing" and not is_large:
         return FnApiRunner()

@@ -84,8 +84,11 @@ def _prepare(spec: VocabSpec, source: Any) -> tuple[VocabularyJob, list[File]]:
     first = inputs.first_with_rows(readers, FILES_CHECKED_BEFORE_LAUNCH)[0]
     _blank(job.learner)  # Refuses reserved tokens that the learner would.
     output.start()
-    path, names = output.temp("table.parquet"), corpus.text_columns(first)
-    return job, found or [inputs.stage_table(first, path, names, (), names)]
+    if found:
+        return job, found
+    names = corpus.text_columns(first)
+    table = inputs.stage_table(first, output.temp("table.parquet"), names, (), names)
+    return dataclasses.replace(job, input_bytes=table.size), [table]
 
 
 @dataclasses.dataclass

@@ -22,5 +22,11 @@ from tokenmill.beam_jobs import runners
 def test_every_core_works_unless_a_number_is_given(monkeypatch, given, workers):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
     pipeline = runners.make_pipeline(runners.take_options(dict(given), []))
-    runners._local_runner(pipeline.options, 0)
+    runners._local_runner(pipeline.options, 100 << 20)
     assert pipeline.options.view_as(DirectOptions).direct_num_workers == workers
+
+
+def test_a_small_input_gets_one_worker():
+    pipeline = runners.make_pipeline(runners.take_options({}, []))
+    runners._local_runner(pipeline.options, 1 << 20)
+    assert pipeline.options.view_as(DirectOptions).direct_num_workers == 1
