@@ -1,6 +1,7 @@
 """Builds the transform graph with tf.Transform, from the training split, and stages it."""
 
 import json
+from collections.abc import Sequence
 
 import apache_beam as beam
 import numpy as np
@@ -19,8 +20,7 @@ from tokenmill.beam_jobs.dataset_job import DatasetJob
 from tokenmill.beam_jobs.learn import LearnFromCounts, StoredCounts
 from tokenmill.io import tensors
 from tokenmill.io.spool import Chunk
-from tokenmill.transforms import assets, features, own_function, word_counts
-from tokenmill.transforms.vocabulary import Vocabulary
+from tokenmill.transforms import assets, features, own_function
 
 _SCHEMA = "schema.pbtxt"
 
@@ -47,7 +47,7 @@ class BuildGraph(beam.PTransform):
                 job.function.apply(task, inputs, tokenizer) if job.function else (inputs, {})
             )
             if job.learner:
-                _analyze_words(task.texts(inputs), tokenizer, job)
+                _analyze_words(task.texts(inputs), job)
             assets.attach("vocab", files.join(folder, tokenizer.vocabulary_file))
             return own_function.join(task, inputs, own, tokenizer, job.output.temp("assets"))
 
@@ -58,14 +58,13 @@ class BuildGraph(beam.PTransform):
         return saved_model | beam.Map(_stage_graph, stored, metadata.asset_map, job)
 
 
-def _analyze_words(texts: tf.Tensor, tokenizer: Vocabulary, job: DatasetJob) -> None:
+def _analyze_words(texts: tf.Tensor, job: DatasetJob) -> None:
     """Stages the vocabulary, where tf.Transform's last trace of the preprocessing_fn finds it.
 
     It cannot come back as a tensor, since the op for BPE takes its model as an attribute.
     """
-    counts = word_counts.count_batch(tokenizer, texts)
     tft.experimental.ptransform_analyzer(
-        counts, _LearnVocabulary(job), [tf.int64], [[]], name="vocab"
+        [texts], _LearnVocabulary(job), [tf.int64], [[]], name="vocab"
     )
 
 
@@ -74,10 +73,15 @@ def _LearnVocabulary(batches: beam.PCollection, job: DatasetJob) -> beam.PCollec
     assert job.learner
     return (
         batches
-        | beam.Map(StoredCounts.write, job)
+        | beam.Map(_count_words, job)
         | LearnFromCounts(job, job.learner, job.output.staged("tokenizer"))
         | beam.Map(lambda size: np.array(size, np.int64))
     )
+
+
+def _count_words(batch: Sequence[np.ndarray], job: DatasetJob) -> StoredCounts:
+    assert job.learner
+    return StoredCounts.of([pa.array(batch[0], pa.binary())], job.learner, job)
 
 
 def _read_for_analysis(chunk: Chunk, job: DatasetJob) -> pa.RecordBatch:

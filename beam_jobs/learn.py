@@ -5,10 +5,10 @@ hashes from all files, so it has those words' whole counts, and only then drops 
 """
 
 import dataclasses
+import functools
 import hashlib
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 import apache_beam as beam
 import numpy as np
@@ -18,9 +18,15 @@ from tokenmill.beam_jobs.job import Job
 from tokenmill.io.spool import Chunk, Slice
 from tokenmill.transforms import word_counts
 from tokenmill.transforms.learners import Learner
+from tokenmill.transforms.vocabulary import Vocabulary
 from tokenmill.transforms.word_counts import WordCounts
 
 _RANGE_BITS = 8
+
+
+@functools.lru_cache(4)
+def blank(learner: Learner) -> Vocabulary:
+    return learner.blank()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,18 +35,15 @@ class StoredCounts:
     bounds: tuple[int, ...]  # The first row of each range of hashes.
 
     @classmethod
-    def write(cls, columns: Sequence[Any], job: Job) -> "StoredCounts":
-        """Takes the outputs of `word_counts.count_batch`."""
-        words, hashes, counts = map(np.asarray, columns)
-        batch = pa.table(
-            [pa.array(words, pa.large_binary()), hashes, counts], word_counts.SCHEMA.names
-        )
-        table = word_counts.add_up([batch])
+    def of(cls, texts: Iterable[pa.Array], learner: Learner, job: Job) -> "StoredCounts":
+        table = word_counts.count_batch(blank(learner), texts)
         ranges = (table["hash"].to_numpy() >> word_counts.HASH_BITS - _RANGE_BITS).astype(np.uint16)
         order = np.argsort(ranges, kind="stable")
         bounds = np.searchsorted(ranges[order], np.arange((1 << _RANGE_BITS) + 1))
         # Named by its content, the file is the same for a retry.
-        name = hashlib.sha256(hashes.tobytes() + counts.tobytes()).hexdigest()
+        name = hashlib.sha256(
+            b"".join(table[n].to_numpy().tobytes() for n in ("hash", "count"))
+        ).hexdigest()
         chunk = Chunk.write(job.output.temp("counts", name), table.take(order))
         return cls(chunk, tuple(bounds.tolist()))
 

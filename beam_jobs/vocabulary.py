@@ -1,28 +1,24 @@
 """The vocabulary job: one pipeline from a corpus to a tokenizer's folder."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
-import pyarrow.compute as pc
 from apache_beam.pvalue import AsList, AsSingleton
 
 from tokenmill import files, manifest
 from tokenmill import options as option_rules
 from tokenmill.beam_jobs import clusters, finish, rejects, spans
 from tokenmill.beam_jobs.job import FILES_CHECKED_BEFORE_LAUNCH, Job
-from tokenmill.beam_jobs.learn import LearnFromCounts, StoredCounts
+from tokenmill.beam_jobs.learn import LearnFromCounts, StoredCounts, blank
 from tokenmill.beam_jobs.output import Output
 from tokenmill.beam_jobs.reading import Reading
-from tokenmill.io import check, corpus, inputs, tensors
+from tokenmill.io import check, corpus, inputs
 from tokenmill.io.reader import File, Reader
 from tokenmill.spec import VocabSpec
-from tokenmill.transforms import word_counts
 from tokenmill.transforms.learners import Learner
-from tokenmill.transforms.vocabulary import Vocabulary
 
 
 class LearnVocabulary(beam.PTransform):
@@ -82,7 +78,7 @@ def _prepare(spec: VocabSpec, source: Any) -> tuple[VocabularyJob, list[File]]:
         (job.open(file, "train") for file in found) if found else corpus.open_all(source, spec)
     )
     first = inputs.first_with_rows(readers, FILES_CHECKED_BEFORE_LAUNCH)[0]
-    _blank(job.learner)  # Refuses reserved tokens that the learner would.
+    blank(job.learner)  # Refuses reserved tokens that the learner would.
     output.start()
     if found:
         return job, found
@@ -97,39 +93,20 @@ class _Counted(Reading):
     counts: list[StoredCounts] = dataclasses.field(default_factory=list)
 
 
-@functools.lru_cache(4)
-def _blank(learner: Learner) -> Vocabulary:
-    return learner.blank()
-
-
 def _count(task: spans.Task, job: VocabularyJob) -> _Counted:
     waiting: list[pa.Array] = []
-    result, waiting_bytes, blank = _Counted(task.key, task.split), 0, _blank(job.learner)
-
-    def flush() -> None:
-        # Arrow counts the raw words in half the graph's time.
-        raw = pa.chunked_array(waiting).value_counts()
-        waiting.clear()
-        columns = word_counts.count_batch(
-            blank, tensors.from_texts(raw.field(0)), raw.field(1).to_numpy()
-        )
-        result.counts.append(StoredCounts.write(columns, job))
-
+    result, waiting_bytes = _Counted(task.key, task.split), 0
     for span_id, reader, span in task.spans:
         place = spans.Span(span_id, reader.file.name, span.start == 0, 0)
         for rows in result.note(place, corpus.read(reader, span), job):
-            if waiting and waiting_bytes >= job.sizes.span:
-                flush()
-                waiting_bytes = 0
-            for texts in (chunk for column in rows.table.columns for chunk in column.chunks):
-                narrow = texts.cast(pa.string())
-                waiting.append(
-                    narrow if blank.counts_spaces else pc.split_pattern(narrow, " ").values
-                )
+            if waiting_bytes >= job.sizes.span:
+                result.counts.append(StoredCounts.of(waiting, job.learner, job))
+                waiting, waiting_bytes = [], 0
+            waiting += [chunk for column in rows.table.columns for chunk in column.chunks]
             waiting_bytes += rows.table.nbytes
             result.rows += len(rows.table)
     if waiting:
-        flush()
+        result.counts.append(StoredCounts.of(waiting, job.learner, job))
     return result
 
 

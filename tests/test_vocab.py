@@ -7,7 +7,6 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import sentencepiece
-import tensorflow as tf
 import tensorflow_transform as tft
 from samples import ROOT, command, random_texts, records, rejects
 from transformers import AutoTokenizer
@@ -92,8 +91,7 @@ def test_a_word_that_is_rare_everywhere_can_be_the_commonest(tmp_path, small_siz
 def test_a_sample_weighs_what_the_corpus_weighs():
     blank, room = Learner("bpe", 100).blank(), Room(2000, 1 << 20, samples=True)
     words = [f"{n}x" for n in range(1, 30_000) for _ in range(3000 // n + 1)]
-    columns = [c.numpy() for c in word_counts.count_batch(blank, tf.constant(words))]
-    table = pa.table(columns, word_counts.SCHEMA.names).cast(word_counts.SCHEMA)
+    table = word_counts.count_batch(blank, [pa.array(words)])
     halves = [WordCounts.of(half, room) for half in (table[:9000], table[9000:])]
     counts = WordCounts.merge(halves, room)
     assert counts == WordCounts.of(table, room)

@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from tokenmill.transforms.runs import gather_runs
 
-_SLICES = 12
 Rewrite = Callable[[tf.Tensor], tf.Tensor]
 
 
@@ -38,17 +37,6 @@ def cut_by_word(texts: tf.Tensor, cut: Callable[[tf.Tensor], Cut], with_offsets:
     shifts = tf.gather(before, rows_of(splits))
     starts, ends = (gather_runs(o, found.splits, which)[0] + shifts for o in found[2:])
     return Cut(ids, tf.gather(splits, first_words), starts, ends)
-
-
-def count_raw_words(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The distinct runs between spaces, and their counts."""
-    raw = tf.raw_ops.StringSplit(input=texts, delimiter=" ")[1]
-    # The op sizes its table by its input. In slices that stays in the cache, and takes half the time.
-    step = tf.size(raw) // _SLICES + 1
-    slices = [tf.unique_with_counts(raw[n * step : (n + 1) * step]) for n in range(_SLICES)]
-    distinct, which = tf.unique(tf.concat([part.y for part in slices], 0))
-    counts = tf.concat([part.count for part in slices], 0)
-    return distinct, tf.math.unsorted_segment_sum(counts, which, tf.size(distinct))
 
 
 def split_normalized(

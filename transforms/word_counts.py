@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from tokenmill.transforms import by_word
 from tokenmill.transforms.vocabulary import Vocabulary
 
 HASH_BITS = 53
@@ -23,16 +22,17 @@ class Room(NamedTuple):
     samples: bool  # Whether the words that do not fit are sampled, or simply the rarest.
 
 
-def count_batch(
-    vocabulary: Vocabulary, texts: tf.Tensor, times: tf.Tensor | None = None
-) -> list[tf.Tensor]:
-    """The columns of `SCHEMA`, as graph code. `times` are the counts of texts that are raw words."""
-    if times is None and vocabulary.counts_spaces:
-        times = tf.ones_like(texts, tf.int32)
-    elif times is None:
-        texts, times = by_word.count_raw_words(texts)
-    words, counts = vocabulary.count(texts, times)
-    return [words, tf.strings.to_hash_bucket_fast(words, 1 << HASH_BITS), counts]
+def count_batch(vocabulary: Vocabulary, texts: Iterable[pa.Array]) -> pa.Table:
+    """Words repeat, so the graph normalizes only the distinct runs between spaces."""
+    runs = (part.cast(pa.binary()) for part in texts)
+    if not vocabulary.counts_spaces:
+        runs = (pc.split_pattern(part, " ").values for part in runs)
+    raw, times = pa.chunked_array(runs, pa.binary()).value_counts().flatten()
+    strings = tf.constant(raw.to_numpy(zero_copy_only=False), tf.string)
+    words, counts = vocabulary.count(strings, times.to_numpy())
+    hashes = tf.strings.to_hash_bucket_fast(words, 1 << HASH_BITS)
+    columns = [pa.array(words.numpy(), pa.large_binary()), hashes.numpy(), counts.numpy()]
+    return add_up([pa.table(columns, SCHEMA.names)])
 
 
 def add_up(tables: Iterable[pa.Table]) -> pa.Table:
