@@ -63,7 +63,7 @@ def contenders(work: Path) -> dict[str, dict]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--only", default="", help="time only contenders whose names hold this")
+    parser.add_argument("--skip", nargs="*", default=[], help="contenders to leave out, or `large`")
     arguments = parser.parse_args()
     rows = arguments.rows
     with tempfile.TemporaryDirectory() as folder:
@@ -83,7 +83,7 @@ def main() -> None:
         )
         everyone = contenders(work)
         for name, settings in everyone.items():
-            if arguments.only not in name:
+            if name in arguments.skip:
                 continue
             small = min(timed(command, mrpc).seconds for command in settings.values())
             best = next(iter(settings))
@@ -94,6 +94,8 @@ def main() -> None:
             measure.row(
                 name, best, *(f"{figure:.1f}" for figure in figures), f"{first.peak_gb:.2f}"
             )
+        if "large" in arguments.skip:
+            return
         large = timed(
             everyone["tokenmill"]["command line"], pairs.write(work / "large.tsv", 10 * rows)
         )

@@ -75,7 +75,7 @@ def compare(case: Case, data: list[dict], work: Path) -> tuple[measure.Run, ...]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=float, default=150)
+    parser.add_argument("--megabytes", type=float, default=100)
     parser.add_argument("--only", nargs="*", default=list(CASES), choices=CASES)
     arguments = parser.parse_args()
     ours = ("tokenmill", "from Python")

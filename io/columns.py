@@ -42,7 +42,10 @@ def obvious(
 
 
 def unnamed(option: str, columns: Sequence[str], source: str) -> InputError:
-    return InputError(f"Name the {option} column of {source} with --{option}. {_describe(columns)}")
+    title = " If that is a title, the names will find the header below it." * (len(columns) == 1)
+    return InputError(
+        f"Name the {option} column of {source} with --{option}. {_describe(columns)}{title}"
+    )
 
 
 def _describe(columns: Sequence[str]) -> str:
