@@ -88,7 +88,7 @@ def run(pipeline: beam.Pipeline, input_bytes: int) -> None:
     """Runs to the end, and raises a worker's InputError as itself. A template is only stored."""
     if is_local(pipeline.options):
         pipeline.runner = _local_runner(pipeline.options, input_bytes)
-    with _unwrapping_input_errors():
+    with _unwrapping_errors():
         result = pipeline.run()
         if clusters.runs_on(pipeline, "DataflowRunner"):
             if dataflow.makes_template(pipeline.options):
@@ -118,11 +118,13 @@ def _local_runner(options: PipelineOptions, input_bytes: int) -> FnApiRunner:
 
 
 @contextlib.contextmanager
-def _unwrapping_input_errors() -> Iterator[None]:
-    """Between processes an exception travels as the text of its traceback."""
+def _unwrapping_errors() -> Iterator[None]:
+    """Beam wraps whatever a step raises, and between processes sends only its traceback's text."""
     try:
         yield
     except Exception as error:
+        if "KeyboardInterrupt [while running" in str(error):  # A lone worker is the main thread.
+            raise KeyboardInterrupt from None
         text = f"InputError: {error}" if isinstance(error, InputError) else str(error)
         if "InputError: " not in text:
             raise

@@ -1,7 +1,8 @@
-"""How many workers the local runner gets."""
+"""The local runner: how many workers it gets, and how it ends."""
 
 import os
 
+import apache_beam as beam
 import pytest
 from apache_beam.options.pipeline_options import DirectOptions
 
@@ -30,3 +31,13 @@ def test_a_small_input_gets_one_worker():
     pipeline = runners.make_pipeline(runners.take_options({}, []))
     runners._local_runner(pipeline.options, 1 << 20)
     assert pipeline.options.view_as(DirectOptions).direct_num_workers == 1
+
+
+def test_an_interrupt_within_a_step_stays_an_interrupt():
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    pipeline = runners.make_pipeline(runners.take_options({}, []))
+    pipeline | beam.Create([1]) | beam.Map(abs) | beam.Map(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        runners.run(pipeline, 1)
