@@ -29,18 +29,24 @@ def runs_on(pipeline: beam.Pipeline, runner: str) -> bool:
     return any(kind.__name__ == runner for kind in type(pipeline.runner).__mro__)
 
 
+def refuse_unreachable(pipeline: beam.Pipeline, paths: Iterable[str], role: str) -> None:
+    if runs_on(pipeline, "DataflowRunner"):
+        for path in paths:
+            dataflow.refuse_local(path, role)
+    elif runs_on(pipeline, "FlinkRunner") and not flink.is_on_this_machine(pipeline.options):
+        _require_shared(paths, role, pipeline.options.view_as(ClusterOptions).shared_folder or [])
+
+
 def prepare(pipeline: beam.Pipeline, output: str, sources: Iterable[Any]) -> None:
     """Refuses paths that the workers cannot reach, and completes the pipeline's options."""
     named = [s for s in sources if not (isinstance(s, beam.PCollection) or inputs.is_table(s))]
-    paths = {path: "The input" for source in named for path in inputs.patterns(source)}
-    paths[output] = "--output"
+    refuse_unreachable(
+        pipeline, [p for source in named for p in inputs.patterns(source)], "The input"
+    )
+    refuse_unreachable(pipeline, [output], "--output")
     if runs_on(pipeline, "DataflowRunner"):
-        for path, role in paths.items():
-            dataflow.refuse_local(path, role)
         dataflow.configure(pipeline.options)
     elif runs_on(pipeline, "FlinkRunner"):
-        if not flink.is_on_this_machine(pipeline.options):
-            _require_shared(paths, pipeline.options.view_as(ClusterOptions).shared_folder or [])
         flink.configure(pipeline.options)
     else:
         return
@@ -54,9 +60,9 @@ def prepare(pipeline: beam.Pipeline, output: str, sources: Iterable[Any]) -> Non
         debug.add_experiment("disable_logging_submission_environment")
 
 
-def _require_shared(paths: dict[str, str], shared: list[str]) -> None:
+def _require_shared(paths: Iterable[str], role: str, shared: list[str]) -> None:
     folders = tuple(os.path.join(files.absolute(folder), "") for folder in shared)
-    for path, role in paths.items():
+    for path in paths:
         if files.is_local(path) and not (files.absolute(path) + "/").startswith(folders):
             raise InputError(
                 f"{role} {path} is on this machine, which the cluster's workers may not share. "

@@ -129,9 +129,9 @@ def _stage_schema(schema: schema_pb2.Schema, asset_map: dict[str, str], job: Dat
     listing = "vocab"
     if not tokenizer.vocabulary_file.endswith(".txt"):  # A domain needs a piece to a line.
         listing, asset_map = "pieces", asset_map | {"pieces": "pieces.txt"}
-        lines = (piece.replace("\n", "\\n") + "\n" for piece in tokenizer.pieces)
-        path = staged(layout.TRANSFORM_FN_DIR, "assets", asset_map[listing])
-        files.write(path, "".join(lines).encode())
+        files.write(
+            staged(layout.TRANSFORM_FN_DIR, "assets", asset_map[listing]), tokenizer.as_lines()
+        )
     rules = constraints.Rules(job.spec, tokenizer, listing, is_pretrained=bool(job.checkpoint))
     id_features = job.task.id_features(tokenizer)
     if job.function and job.function.gives_ids:

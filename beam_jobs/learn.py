@@ -5,7 +5,6 @@ hashes from all files, so it has those words' whole counts, and only then drops 
 """
 
 import dataclasses
-import functools
 import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,15 +17,9 @@ from tokenmill.beam_jobs.job import Job
 from tokenmill.io.spool import Chunk, Slice
 from tokenmill.transforms import word_counts
 from tokenmill.transforms.learners import Learner
-from tokenmill.transforms.vocabulary import Vocabulary
 from tokenmill.transforms.word_counts import WordCounts
 
 _RANGE_BITS = 8
-
-
-@functools.lru_cache(4)
-def blank(learner: Learner) -> Vocabulary:
-    return learner.blank()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +29,7 @@ class StoredCounts:
 
     @classmethod
     def of(cls, texts: Iterable[pa.Array], learner: Learner, job: Job) -> "StoredCounts":
-        table = word_counts.count_batch(blank(learner), texts)
+        table = word_counts.count_batch(learner.blank(), texts)
         ranges = (table["hash"].to_numpy() >> word_counts.HASH_BITS - _RANGE_BITS).astype(np.uint16)
         order = np.argsort(ranges, kind="stable")
         bounds = np.searchsorted(ranges[order], np.arange((1 << _RANGE_BITS) + 1))

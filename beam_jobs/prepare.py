@@ -8,7 +8,7 @@ from typing import Any
 import apache_beam as beam
 
 from tokenmill import files
-from tokenmill.beam_jobs import targets
+from tokenmill.beam_jobs import clusters, targets
 from tokenmill.beam_jobs.choose_columns import choose_columns, expected_columns
 from tokenmill.beam_jobs.constraints import read_schema
 from tokenmill.beam_jobs.dataset_job import DatasetJob, choose_learner
@@ -31,11 +31,12 @@ _USUAL_POSITIONS = 512
 
 
 def prepare(
-    spec: PreprocessSpec, sources: Mapping[str, Any]
+    spec: PreprocessSpec, sources: Mapping[str, Any], pipeline: beam.Pipeline
 ) -> tuple[DatasetJob, dict[str, list[File]]]:
     """Returns the job and each split's files. What is refused here leaves nothing written."""
     if "train" not in sources or not set(sources) <= set(SPLITS):
         raise InputError(f"The inputs must be train, and may be valid and test: {listed(sources)}.")
+    clusters.prepare(pipeline, spec.output, sources.values())
     original = Original(spec.like) if spec.like else None
     spec = task.load(original.hand_down(spec) if original else spec).settle()
     found = {
@@ -44,6 +45,7 @@ def prepare(
         if (source := sources.get(split)) is not None
     }
     spec, found, target_files = targets.attach(spec, found)
+    clusters.refuse_unreachable(pipeline, [file.name for file in target_files], "The input")
     every_file = [file for split_files in (*found.values(), target_files) for file in split_files]
     paths = [*(file.path for file in every_file), *filter(None, [spec.like])]
     output = Output.claim(spec.output, spec.overwrite, paths, "dataset")

@@ -6,7 +6,6 @@ from typing import Any
 import apache_beam as beam
 
 from tokenmill import options as option_rules
-from tokenmill.beam_jobs import clusters, targets
 from tokenmill.beam_jobs.deal import deal
 from tokenmill.beam_jobs.graph import BuildGraph
 from tokenmill.beam_jobs.measure import Measures
@@ -42,9 +41,7 @@ class Preprocess(beam.PTransform):
         collections = dict(collections) if isinstance(collections, Mapping) else {}
         # Tables are not to be pickled with the transform.
         sources, self._sources = {**self._sources, **collections}, {}
-        read = [*sources.values(), targets.paths(self._spec)]
-        clusters.prepare(pipeline_of(collections or inputs), self._spec.output, read)
-        job, files = prepare(self._spec, sources)
+        job, files = prepare(self._spec, sources, pipeline_of(collections or inputs))
         self.job = job
 
         # Rows wait in temporary files. Only their whereabouts and counts pass between the steps.

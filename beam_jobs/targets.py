@@ -1,8 +1,6 @@
 """Whether --target names a column of the input, or files that are aligned with it line by line."""
 
 import dataclasses
-import glob
-import os
 from collections.abc import Mapping
 
 from tokenmill.errors import InputError
@@ -37,12 +35,6 @@ def attach(
         if split in found:
             paired[split] = aligned.pair(found[split], targets, option)
     return dataclasses.replace(spec, text=(aligned.SOURCE,), label=aligned.TARGET), paired, every
-
-
-def paths(spec: PreprocessSpec) -> list[str]:
-    """The targets that name files, as far as that shows before any input is opened."""
-    found = [n for n in spec.target if "/" in n or any(map(os.path.isfile, glob.glob(n)))]
-    return [*found, *spec.valid_target, *spec.test_target]
 
 
 def _is_plain_text(file: File, spec: PreprocessSpec) -> bool:

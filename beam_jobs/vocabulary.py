@@ -12,7 +12,7 @@ from tokenmill import files, manifest
 from tokenmill import options as option_rules
 from tokenmill.beam_jobs import clusters, finish, rejects, spans
 from tokenmill.beam_jobs.job import FILES_CHECKED_BEFORE_LAUNCH, Job
-from tokenmill.beam_jobs.learn import LearnFromCounts, StoredCounts, blank
+from tokenmill.beam_jobs.learn import LearnFromCounts, StoredCounts
 from tokenmill.beam_jobs.output import Output
 from tokenmill.beam_jobs.reading import Reading
 from tokenmill.io import check, corpus, inputs
@@ -78,7 +78,7 @@ def _prepare(spec: VocabSpec, source: Any) -> tuple[VocabularyJob, list[File]]:
         (job.open(file, "train") for file in found) if found else corpus.open_all(source, spec)
     )
     first = inputs.first_with_rows(readers, FILES_CHECKED_BEFORE_LAUNCH)[0]
-    blank(job.learner)  # Refuses reserved tokens that the learner would.
+    job.learner.blank()  # Refuses reserved tokens that the learner would.
     output.start()
     if found:
         return job, found

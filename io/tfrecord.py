@@ -1,9 +1,8 @@
 """TFRecord files of tf.train.Example. They have no marks to cut at, so a file is one span."""
 
-import functools
 import io
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, BinaryIO
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import google_crc32c
 import numpy as np
@@ -15,7 +14,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
 from tokenmill.errors import InputError
-from tokenmill.io import limits, lines, reader, values
+from tokenmill.io import lines, reader, tfrecord_frames, values
 from tokenmill.io.reader import File, Reject, Rows
 from tokenmill.spec import ReadSpec
 
@@ -40,34 +39,25 @@ class Reader(reader.Reader):
 
     def _batches(self, size: int) -> Iterator[list[bytes]]:
         """TensorFlow's reader takes a record of any length, and a gzip file that is cut short."""
+        records: list[bytes] = []
+        done, room = 0, lines.BLOCK_BYTES
         with self.file.open() as source:
             stream: Any = io.BufferedReader(source, 1 << 20)
-            done = 0
-            while records := self._read_records(stream, size, done):
-                done += len(records)
-                yield records
-
-    def _read_records(self, stream: BinaryIO, most: int, done: int) -> list[bytes]:
-        records: list[bytes] = []
-        tails, room = [], lines.BLOCK_BYTES
-        while len(records) < most and room > 0 and (head := stream.read(12)):
-            length = int.from_bytes(head[:8], "little")
-            if head != _head(length):
-                raise self._damage(done + len(records))
-            if length > limits.MAX_ROW_BYTES:
-                raise limits.row_too_long(f"{self.file.name}, record {done + len(records) + 1}")
-            records.append(stream.read(length))
-            tails.append(stream.read(4))
-            room -= length
-        if b"".join(tails) != _checksums(records).tobytes():
-            raise self._damage(done)
-        return records
-
-    def _damage(self, done: int) -> InputError:
-        return InputError(
-            f"{self.file.name} is damaged after its record {done:,}, or is not a TFRecord file. A "
-            "compressed one must have a name that ends in .gz, .bz2 or .zst."
-        )
+            try:
+                for record in tfrecord_frames.read(stream, self.file.name):
+                    records.append(record)
+                    room -= len(record)
+                    if len(records) == size or room <= 0:
+                        yield records
+                        records, done, room = [], done + len(records), lines.BLOCK_BYTES
+            except tfrecord_frames.DamagedError:
+                raise InputError(
+                    f"{self.file.name} is damaged after its record {done + len(records):,}, or is "
+                    "not a TFRecord file. A compressed one must have a name that ends in .gz, .bz2 "
+                    "or .zst."
+                ) from None
+        if records:
+            yield records
 
     def read(
         self, span: range, columns: Sequence[str], listed: Collection[str] = ()
@@ -123,8 +113,9 @@ def _decode_each(
 def frame(records: pa.Array) -> pa.Buffer | bytes:
     """Gives binary records as a file holds them. TensorFlow's writer would take a call for each."""
     lengths = pc.binary_length(records).dictionary_encode()
-    heads = list(map(_head, lengths.dictionary.to_pylist()))
-    tails = _checksums(records.to_pylist())
+    heads = list(map(tfrecord_frames.head, lengths.dictionary.to_pylist()))
+    checksums = np.fromiter(map(google_crc32c.value, records.to_pylist()), np.int64)
+    tails = tfrecord_frames.mask(checksums).astype("<u4")
     framed = pc.binary_join_element_wise(
         pa.array(heads, pa.large_binary()).take(lengths.indices),
         records,
@@ -132,15 +123,3 @@ def frame(records: pa.Array) -> pa.Buffer | bytes:
         pa.scalar(b"", pa.large_binary()),
     )
     return lines.joined(framed) if len(framed) else b""
-
-
-@functools.lru_cache(1 << 14)
-def _head(length: int) -> bytes:
-    size = length.to_bytes(8, "little")
-    return size + _checksums([size]).tobytes()
-
-
-def _checksums(items: Iterable[bytes]) -> np.ndarray:
-    """The format's masked CRC-32C."""
-    crc = np.fromiter(map(google_crc32c.value, items), np.uint32)
-    return (((crc >> 15) | (crc << 17)) + np.uint32(0xA282EAD8)).astype("<u4")

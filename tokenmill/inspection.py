@@ -28,7 +28,7 @@ def read_statistics(folder: str) -> dict[str, Any] | None:
     try:
         return json.loads(files.read(path)) if files.exists(path) else None
     except ValueError as error:
-        raise InputError(f"{path} is damaged. Copy or preprocess it again.") from error
+        raise manifest.damaged(path) from error
 
 
 def sample_rows(

@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from tokenmill import files
-from tokenmill.errors import InputError
+from tokenmill.errors import InputError, listed
 
 FORMAT = 1
 FILENAME = "manifest.json"
@@ -65,3 +65,14 @@ def read(folder: str, kind: str) -> Manifest:
             f"Give the --output of a `tokenmill {_COMMANDS[kind]}` that ran to its end."
         )
     return manifest
+
+
+def list_shards(manifest: Manifest, split: str, name: str) -> list[dict[str, Any]]:
+    if split not in manifest["splits"]:
+        raise InputError(f'{name} has no split "{split}". It has: {listed(manifest["splits"])}.')
+    return manifest["splits"][split]["files"]
+
+
+def damaged(path: str) -> InputError:
+    """For a dataset's file."""
+    return InputError(f"{path} is missing or damaged. Copy or preprocess it again.")

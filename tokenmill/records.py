@@ -1,15 +1,14 @@
 """Reads a dataset's records without TensorFlow, whose import takes seconds."""
 
 import itertools
-import struct
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import google_crc32c
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 
 from tokenmill import files, manifest
-from tokenmill.errors import InputError, listed
+from tokenmill.errors import InputError
+from tokenmill.io import tfrecord_frames
 
 Record = dict[str, list[Any]]
 
@@ -59,28 +58,22 @@ def read_records(
 def read(
     folder: str, contents: manifest.Manifest, split: str, share: int = 0, shares: int = 1
 ) -> Iterator[Record]:
-    if split not in contents["splits"]:
-        raise InputError(f'{folder} has no split "{split}". It has: {listed(contents["splits"])}.')
-    shards = contents["splits"][split]["files"]
+    shards = manifest.list_shards(contents, split, folder)
     stored = (data for shard in shards for data in _read_shard(folder, shard))
     return map(parse, itertools.islice(stored, share, None, shares))
 
 
 def _read_shard(folder: str, shard: Mapping[str, Any]) -> Iterator[bytes]:
-    def take(size: int) -> bytes:
-        data, checksum = struct.unpack(f"<{size}sI", stream.read(size + 4))
-        crc = google_crc32c.value(data)
-        if checksum != ((crc >> 15 | crc << 17) + 0xA282EAD8) % (1 << 32):
-            raise ValueError("A checksum differs.")
-        return data
-
-    path = files.join(folder, shard["name"])
+    path, count = files.join(folder, shard["name"]), 0
     try:
         with files.open_bytes(path) as stream:
-            for _ in range(shard["records"]):
-                yield take(int.from_bytes(take(8), "little"))
-    except (OSError, ValueError, struct.error) as error:
-        raise InputError(f"{path} is missing or damaged. Copy or preprocess it again.") from error
+            for record in tfrecord_frames.read(stream):
+                count += 1
+                yield record
+    except (OSError, tfrecord_frames.DamagedError) as error:
+        raise manifest.damaged(path) from error
+    if count != shard["records"]:
+        raise manifest.damaged(path)
 
 
 def parse(data: bytes) -> Record:

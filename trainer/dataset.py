@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tokenmill import files, manifest
-from tokenmill.errors import InputError, listed
+from tokenmill.errors import InputError
 from tokenmill.trainer import task
 from tokenmill.transforms import features, tokenizers
 from tokenmill.transforms.vocabulary import Vocabulary
@@ -45,11 +45,7 @@ class Dataset:
 
     def shards(self, split: str) -> list[str]:
         """Returns the split's files, once each is seen to be there and whole."""
-        if split not in self.manifest["splits"]:
-            raise InputError(
-                f'{self.name} has no split "{split}". It has: {listed(self.manifest["splits"])}.'
-            )
-        shards = self.manifest["splits"][split]["files"]
+        shards = manifest.list_shards(self.manifest, split, self.name)
         if split not in self._checked:
             self._check(shards, sum(shard["bytes"] for shard in shards) <= _MOST_BYTES_READ_TWICE)
             self._checked.add(split)
@@ -83,8 +79,7 @@ class Dataset:
         files.each(check, shards, self.folder)
 
     def _damaged(self, name: str) -> InputError:
-        path = files.join(self.name, name)
-        return InputError(f"{path} is missing or damaged. Copy or preprocess it again.")
+        return manifest.damaged(files.join(self.name, name))
 
     def records(self, split: str, seed: int | None = None) -> tf.data.Dataset:
         """Serialized records: as stored, or in the order that the seed gives."""
@@ -139,8 +134,7 @@ class Dataset:
 
     @functools.cached_property
     def _features(self) -> dict[str, tf.io.FixedLenFeature | tf.io.RaggedFeature]:
-        is_sentence = self.task.TAKES_LISTS and not self.tokenizer.has_subwords
-        ids = [features.SENTENCE] if is_sentence else self.task.INPUTS
+        ids = self.task.stored_inputs(self.tokenizer)
         targets = {
             name: tf.io.RaggedFeature(t.dtype)
             if t.shape.rank > 1

@@ -10,7 +10,6 @@ import tensorflow as tf
 from tokenmill.errors import InputError
 from tokenmill.spec import MOST_BEAMS, MOST_NEW_TOKENS, DecodeSpec, PredictSpec
 from tokenmill.trainer import by_length, decoding, next_tokens
-from tokenmill.trainer.families import TEXT_HEAD
 from tokenmill.trainer.task import Result, Run, Task
 from tokenmill.transforms.features import IDS, MASK, TARGET_IDS, TARGET_MASK, TARGET_TEXT, Tensors
 from tokenmill.transforms.vocabulary import Vocabulary
@@ -31,10 +30,8 @@ _OPTION_SPECS = [tf.TensorSpec([], tf.as_dtype(v.dtype), name) for name, v in _O
 
 
 class Seq2seq(Task):
-    HEAD = TEXT_HEAD
     LEARNING_RATE = 1e-4
     METRICS = {"chrf": 1, "bleu": 1, "exact_match": 1, "loss": -1}
-    INPUTS = (IDS, MASK)
     FED = (IDS, MASK, TARGET_IDS, TARGET_MASK)
     TARGETS = {TARGET_IDS: tf.TensorSpec([None, None], tf.int64)}
     FEATURES = {TARGET_TEXT: tf.io.FixedLenFeature([], tf.string)}
@@ -56,6 +53,14 @@ class Seq2seq(Task):
             )
         self._batch_size = getattr(spec, "batch_size", 32)
 
+    def start_class(self) -> Any:
+        from tokenmill.trainer.t5_start import T5Start
+
+        return T5Start
+
+    def stored_inputs(self, tokenizer: Vocabulary) -> Sequence[str]:
+        return IDS, MASK
+
     def head_config(self) -> dict[str, Any]:
         return {}
 
@@ -76,7 +81,7 @@ class Seq2seq(Task):
         return -logits
 
     def functions(self, network: Any, tokenizer: Vocabulary) -> dict[str, Callable]:
-        sequences = [tf.TensorSpec([None, None], tf.int64, name) for name in self.INPUTS]
+        sequences = [tf.TensorSpec([None, None], tf.int64, name) for name in (IDS, MASK)]
 
         @tf.function(input_signature=[*sequences, *_OPTION_SPECS], autograph=False)
         def write(ids: tf.Tensor, mask: tf.Tensor, *values: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -1,6 +1,6 @@
 """saved_model/: the transform graph and the model as one SavedModel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import tensorflow as tf
 import tensorflow_transform as tft
@@ -14,8 +14,10 @@ from tokenmill.transforms import features
 _WINDOWS_AT_ONCE = 48
 
 
-def save(network: Network, task: Task, dataset: Dataset, folder: str) -> tf.Module:
-    """Returns what it saved, which runs on this worker alone."""
+def save(
+    network: Network, task: Task, own: Mapping[str, Callable], dataset: Dataset, folder: str
+) -> tf.Module:
+    """Takes the task's `own` functions. Returns what it saved, which runs on this worker alone."""
     columns, pad_id = dataset.spec["text"], dataset.tokenizer.pad_id
     module = tf.Module()
     module.graph = tft.TFTransformOutput(dataset.folder).transform_features_layer()
@@ -50,7 +52,7 @@ def save(network: Network, task: Task, dataset: Dataset, folder: str) -> tf.Modu
         return serve_text(*task.parse_examples(examples, columns))
 
     signatures = {"serve_text": serve_text, **task.signatures(text_specs, run)}
-    functions = {"logits": logits, **task.functions(network, dataset.tokenizer), **signatures}
+    functions = {"logits": logits, **own, **signatures}
     for name, traced in functions.items():
         setattr(module, name, traced)
     files.delete_folder(folder)

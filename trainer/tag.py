@@ -15,8 +15,9 @@ from tokenmill.trainer.families import TOKEN_HEAD
 from tokenmill.trainer.schemes import Entities, Scheme
 from tokenmill.trainer.task import HeadTask, Run, Task, Translate
 from tokenmill.transforms.by_word import rows_of
-from tokenmill.transforms.features import NO_TAG, TAGS, WINDOW, WORD_STARTS, Tensors
+from tokenmill.transforms.features import NO_TAG, SENTENCE, TAGS, WINDOW, WORD_STARTS, Tensors
 from tokenmill.transforms.raw_words import find_words
+from tokenmill.transforms.vocabulary import Vocabulary
 from tokenmill.transforms.windows import runs
 
 
@@ -31,6 +32,9 @@ class Tag(ClassTask):
     def __init__(self, labels: Any, training: Mapping[str, Any]) -> None:
         super().__init__(labels, training)
         self.scheme = Scheme(labels)
+
+    def stored_inputs(self, tokenizer: Vocabulary) -> Sequence[str]:
+        return super().stored_inputs(tokenizer) if tokenizer.has_subwords else [SENTENCE]
 
     def for_head(self, names: list[str]) -> HeadTask:
         """A head that marks the same entities keeps its own scheme, and gives its names to bare ids."""

@@ -3,7 +3,7 @@
 import abc
 import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -15,6 +15,9 @@ from tokenmill.trainer.families import SEQUENCE_HEAD
 from tokenmill.transforms import features
 from tokenmill.transforms.features import Tensors
 from tokenmill.transforms.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from tokenmill.trainer.start import Start
 
 Result = tuple[tf.Tensor, Tensors]  # Logits, and the batch that they are for.
 Translate = Callable[[Tensors], Tensors]
@@ -33,11 +36,9 @@ class Run(NamedTuple):
 
 
 class Task(abc.ABC):
-    HEAD: ClassVar[str] = SEQUENCE_HEAD
     LEARNING_RATE: ClassVar[float] = 2e-5
     METRICS: ClassVar[Mapping[str, int]]  # To choose by: 1 where more is better. First: default.
     FED: ClassVar[Sequence[str]] = features.SEQUENCES  # What the model reads.
-    INPUTS: ClassVar[Sequence[str]] = features.SEQUENCES  # Those of them that are stored.
     TARGETS: ClassVar[Mapping[str, tf.TensorSpec]]  # The features that the loss reads.
     FEATURES: ClassVar[Mapping[str, Any]] = {}  # How to parse those that only the metrics read.
     TAKES_LISTS: ClassVar[bool] = False
@@ -55,6 +56,14 @@ class Task(abc.ABC):
             raise InputError(f"{flag(name)} is for a model that writes text. Drop the option.")
         if getattr(spec, "n_best", None) and not self.RANKS_ANSWERS:
             raise InputError("--n-best ranks answers, and this model gives none. Drop the option.")
+
+    @abc.abstractmethod
+    def start_class(self) -> type["Start"]:
+        """What gives the task's model its first weights. Only training pays for its imports."""
+
+    def stored_inputs(self, tokenizer: Vocabulary) -> Sequence[str]:
+        """The features in the records from which `FED` follow, beside the targets."""
+        return features.SEQUENCES
 
     def head_config(self) -> dict[str, Any]:
         """What transformers' config.json says of the head."""
@@ -126,6 +135,13 @@ class Task(abc.ABC):
 
 class HeadTask(Task):
     """A task for a head on an encoder."""
+
+    HEAD: ClassVar[str] = SEQUENCE_HEAD
+
+    def start_class(self) -> type["Start"]:
+        from tokenmill.trainer.encoder_start import EncoderStart
+
+        return EncoderStart
 
     @abc.abstractmethod
     def count_outputs(self) -> int: ...

@@ -17,13 +17,10 @@ from tokenmill.errors import InputError, listed
 from tokenmill.spec import TrainSpec
 from tokenmill.trainer import devices, huggingface, report, scratch, serving
 from tokenmill.trainer.dataset import Dataset
-from tokenmill.trainer.encoder_start import EncoderStart
-from tokenmill.trainer.families import TEXT_HEAD
 from tokenmill.trainer.loop import Loop, total_steps
 from tokenmill.trainer.output import Output
 from tokenmill.trainer.state import Progress, State
 from tokenmill.trainer.steps import Steps
-from tokenmill.trainer.t5_start import T5Start
 from tokenmill.trainer.task import Task
 from tokenmill.writing import writing_to
 
@@ -47,14 +44,15 @@ def _train(data: str, spec: TrainSpec) -> dict[str, Any]:
         _log.info("%s is already trained. Pass --overwrite to train it again.", spec.output)
         return output.metrics()
     dataset.task.configure(spec, dataset.spec)
-    start = (T5Start if dataset.task.HEAD == TEXT_HEAD else EncoderStart)(spec, dataset)
+    start = dataset.task.start_class()(spec, dataset)
     task, class_weights = start.task, _class_weights(spec, start.task, dataset)
     with strategy.scope():
         network = start.build()
     if is_chief:
         output.start()
     steps = Steps(strategy, network, task, spec, total_steps(dataset, spec), class_weights)
-    model = types.SimpleNamespace(logits=steps.logits, **task.functions(network, dataset.tokenizer))
+    functions = task.functions(network, dataset.tokenizer)
+    model = types.SimpleNamespace(logits=steps.logits, **functions)
     _wait_for_all(strategy)
     state = State(output.path("checkpoints"), steps.optimizer, writes=is_chief)
     logs = (
@@ -68,7 +66,7 @@ def _train(data: str, spec: TrainSpec) -> dict[str, Any]:
     metrics = _summarize(progress, spec)
     if is_chief:
         state.load_best(progress)
-        saved = serving.save(network, task, dataset, output.path("saved_model"))
+        saved = serving.save(network, task, functions, dataset, output.path("saved_model"))
         huggingface.save(network, task, dataset, output.path("huggingface"))
         report.write(saved, task, dataset, spec, metrics, progress.worst, output)
         output.finish(

@@ -75,5 +75,4 @@ class Characters(Vocabulary):
         return tokenizer_json.whole_pieces(self, self._normalizer, splitter) | {"decoder": spaces}
 
     def files(self, **settings: Any) -> dict[str, bytes]:
-        described = tokenizer_json.files(self, self.parts(), settings)
-        return {self.vocabulary_file: self._listed(), **described}
+        return tokenizer_json.files_with_list(self, self.parts(), settings)

@@ -1,6 +1,7 @@
 """From word counts to a vocabulary of each kind. The sentencepiece library finds the subwords."""
 
 import dataclasses
+import functools
 import io
 import re
 from collections.abc import Iterable
@@ -32,9 +33,8 @@ class Learner:
     min_count: int = 1
     lowercase: bool = False
     reserved: tuple[str, ...] = ()
-    splits_words: bool = (
-        True  # False where the input comes as words, which `word` is to keep whole.
-    )
+    # False where the input comes as words, which `word` is to keep whole.
+    splits_words: bool = True
 
     @property
     def room(self) -> Room:
@@ -45,9 +45,9 @@ class Learner:
 
     def blank(self) -> Vocabulary:
         """A vocabulary with the normalizer and the special tokens of the one to be learned."""
-        table = pa.table([["a"], [0], [1]], word_counts.SCHEMA)
-        small = dataclasses.replace(self, size=len(self.reserved) + 9, min_count=1)
-        return small.learn(WordCounts.of(table, small.room))
+        return _learn_from_one_word(
+            dataclasses.replace(self, size=len(self.reserved) + 9, min_count=1)
+        )
 
     def learn(self, counts: WordCounts) -> Vocabulary:
         if not counts.characters:
@@ -156,6 +156,12 @@ class Learner:
                 f"A vocabulary of {self.size:,} is too small for the special tokens and {what}. "
                 f"Make its size at least {least}{remedy}."
             )
+
+
+@functools.lru_cache(4)
+def _learn_from_one_word(learner: Learner) -> Vocabulary:
+    table = pa.table([["a"], [0], [1]], word_counts.SCHEMA)
+    return learner.learn(WordCounts.of(table, learner.room))
 
 
 def _damp(words: list[str], weights: np.ndarray) -> np.ndarray:

@@ -35,6 +35,12 @@ def files(
     }
 
 
+def files_with_list(
+    vocabulary: Vocabulary, parts: Mapping[str, Any], settings: Mapping[str, Any]
+) -> dict[str, bytes]:
+    return {vocabulary.vocabulary_file: vocabulary.as_lines(), **files(vocabulary, parts, settings)}
+
+
 def joining(vocabulary: Vocabulary) -> dict[str, Any]:
     template, pieces = vocabulary.template or Template(), vocabulary.pieces
 

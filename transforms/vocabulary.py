@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -96,9 +96,6 @@ class Vocabulary(abc.ABC):
         texts = tf.strings.regex_replace(tf.strings.reduce_join(pieces, -1), self.outer_spaces, "")
         return tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")  # Mends stray byte pieces.
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return self.detokenize(tf.constant([ids], tf.int32), True).numpy()[0].decode()
-
     @functools.cached_property
     def _surface_tables(self) -> dict[bool, tf.Tensor]:
         """With and without the special tokens. An unknown piece stands for text, and so stays."""
@@ -128,8 +125,8 @@ class Vocabulary(abc.ABC):
     def _graph(self) -> "_Graph":
         return _trace(self)
 
-    def _listed(self) -> bytes:
-        return "".join(piece + "\n" for piece in self.pieces).encode()
+    def as_lines(self) -> bytes:
+        return "".join(piece.replace("\n", "\\n") + "\n" for piece in self.pieces).encode()
 
 
 class _Graph(NamedTuple):

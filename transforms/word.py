@@ -22,5 +22,4 @@ class Words(WordPiece):
         return tokenizer_json.whole_pieces(self, self.normalizer, {"type": splitter})
 
     def files(self, **settings: Any) -> dict[str, bytes]:
-        described = tokenizer_json.files(self, self.parts(), settings)
-        return {self.vocabulary_file: self._listed(), **described}
+        return tokenizer_json.files_with_list(self, self.parts(), settings)

@@ -111,6 +111,6 @@ class WordPiece(Vocabulary):
             "tokenize_chinese_chars": self.normalizer.split_chinese,
         }
         return {
-            self.vocabulary_file: self._listed(),
+            self.vocabulary_file: self.as_lines(),
             **tokenizer_json.config(self, config | settings),
         }
