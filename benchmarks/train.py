@@ -17,7 +17,7 @@ from measure import TOKENMILL
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 CHECKPOINT = "sentence-transformers/all-MiniLM-L6-v2"
-# Five times the default, so that one epoch gets far enough for accuracies to be compared.
+# Five times the default, which is too low for so small a model to get far on MRPC.
 LEARNING_RATE = 1e-4
 
 
@@ -36,7 +36,7 @@ def seconds_per_step(model: Path) -> float:
 
 
 def train_ours(work: Path, epochs: float, seed: int) -> tuple[float, float, float]:
-    # The head that the Trainer draws for this seed: after one epoch, much depends on that draw.
+    # The head that the Trainer draws for this seed, since much depends on that draw.
     transformers.set_seed(seed)
     start = transformers.AutoModelForSequenceClassification.from_pretrained(CHECKPOINT)
     start.save_pretrained(work / "start")
@@ -103,7 +103,7 @@ def watch_memory(work: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--epochs", type=float, default=1)
+    parser.add_argument("--epochs", type=float, default=3)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=12)
     parser.add_argument("--only", nargs="*", choices=("mrpc", "tasks", "memory"))

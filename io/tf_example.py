@@ -4,6 +4,8 @@ tfx-bsl's encoder writes each record's features in a random order, so that two r
 same bytes or checksums. This one keeps the columns' order.
 """
 
+import functools
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -49,10 +51,15 @@ def _payloads(column: pa.Array) -> tuple[int, pa.Array]:
     if low >= 0 and high < 0x80:
         return _INT64_LIST, lines.slices(numbers.astype(np.uint8).tobytes(), rows)
     if high - low < len(numbers):  # Ids repeat, so encode each possible one once.
-        encoded = _varints(np.arange(low, high + 1)).take(numbers - low if low else numbers)
+        encoded = _varints_from(low, 1 << high.bit_length()).take(numbers - low if low else numbers)
     else:
         encoded = _varints(numbers)
     return _INT64_LIST, lines.slices(encoded.buffers()[2], lines.bounds_of(encoded)[rows])
+
+
+@functools.lru_cache(16)
+def _varints_from(start: int, stop: int) -> pa.Array:
+    return _varints(np.arange(start, stop))
 
 
 def _varints(numbers: np.ndarray) -> pa.Array:
@@ -65,6 +72,7 @@ def _varints(numbers: np.ndarray) -> pa.Array:
     return lines.slices(data[is_used].tobytes(), np.append(0, is_used.sum(axis=1).cumsum()))
 
 
+@functools.lru_cache(1 << 14)
 def _head(field: int, length: int) -> bytes:
     """The tag and the length that stand before a field's bytes."""
     head = bytearray([field << 3 | 2])
@@ -74,6 +82,7 @@ def _head(field: int, length: int) -> bytes:
     return bytes(head) + bytes([length])
 
 
+@functools.lru_cache(1 << 14)
 def _feature_head(name: str, kind: int, length: int) -> bytes:
     """All that stands before the values in an entry of the map of features, built inside out."""
     head = b"" if kind == _BYTES_LIST else _head(1, length)  # Numbers are packed into one field.

@@ -160,9 +160,18 @@ def test_learning_the_vocabulary_is_part_of_the_one_graph(cloud, options, source
     assert cloud.names("learned") == files.walk(str(tmp_path))
 
 
-@pytest.mark.parametrize("local", ["train", "valid", "target", "output", "temp_location"])
+@pytest.mark.parametrize("local", ["train", "valid", "output", "temp_location"])
 def test_a_local_path_is_refused_before_submitting(cloud, options, source, vocab, tmp_path, local):
     paths = {"train": source, "valid": source, "output": "gs://mill/out", local: f"{tmp_path}/x"}
     with pytest.raises(tokenmill.InputError, match="/x is on this machine.*Give a gs:// path"):
         cloud.call(tokenmill.preprocess, tokenizer=vocab, beam_options=options, **paths)
     assert cloud.jobs == cloud.names("out") == list(tmp_path.iterdir()) == []
+
+
+def test_a_local_file_of_targets_is_refused_before_submitting(cloud, options, vocab, tmp_path):
+    source, target = cloud.put("text.en", b"a cat\n"), tmp_path / "text.de"
+    target.write_text("eine Katze\n")
+    given = {"task": "seq2seq", "target": target, "tokenizer": vocab, "output": "gs://mill/out"}
+    with pytest.raises(tokenmill.InputError, match="text.de is on this machine.*Give a gs://"):
+        cloud.call(tokenmill.preprocess, source, beam_options=options, **given)
+    assert cloud.jobs == cloud.names("out") == []

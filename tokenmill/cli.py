@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tokenmill import api, console, inspection, summary
+from tokenmill import api, console, inspection, spare, summary
 from tokenmill.cli_options import prepare_job, refuse_spilled_globs, with_options
 from tokenmill.errors import InputError, RunError
 from tokenmill.options import Paths, build
@@ -71,6 +71,8 @@ def preprocess(
 
     Any Beam option, such as --runner or --project, is passed on to Beam.
     """
+    if not options.get("preprocessing_fn"):
+        spare.extras()
     options |= prepare_job("train", context, verbose)
     refuse_spilled_globs(sys.argv, options.get("train") or [])
     manifest = api.preprocess(valid=valid, test=test, verbose=verbose, **options)
@@ -105,6 +107,7 @@ def vocab(
 
     Any Beam option, such as --runner or --project, is passed on to Beam.
     """
+    spare.extras()
     options |= prepare_job("input", context, verbose)
     if manifest := api.learn_vocab(verbose=verbose, **options):
         print(summary.describe_vocabulary(options["output"], manifest))
@@ -120,7 +123,8 @@ def tokenize(
 ) -> None:
     """Write a JSON array of ids for each line of text."""
     spec = build(TokenizeSpec, options)
-    console.spare_tensorflow()
+    spare.training_tools()
+    spare.extras()
     with console.quiet(verbose):
         module = console.import_quietly("tokenmill.tokenize_lines", verbose)
         for block in module.tokenize_lines(tokenizer, file, spec):
@@ -137,7 +141,8 @@ def embed(
     **options: Any,
 ) -> None:
     """Write fastText vectors for a vocabulary's pieces, trained on a corpus or taken from a model."""
-    console.spare_tensorflow()
+    spare.training_tools()
+    spare.extras()
     manifest = api.embed(input or None, verbose=verbose, **options)
     print(summary.describe_vectors(options["output"], manifest))
 
@@ -171,6 +176,7 @@ def predict(
     **options: Any,
 ) -> None:
     """Write a line of JSON for each input row, in order."""
+    spare.extras()
     source = "-" if not input or input == ["-"] else Paths(input)
     for result in api.predict(model, source, verbose=verbose, **options):
         print(json.dumps(result, ensure_ascii=False), flush=source == "-")

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tokenmill import config, console
+from tokenmill import config, console, spare
 from tokenmill.errors import InputError, did_you_mean
 from tokenmill.options import flag
 
@@ -73,7 +73,7 @@ def with_options(spec: type) -> Callable[[Command], Command]:
 
 def prepare_job(argument: str, context: typer.Context, verbose: bool) -> dict[str, Any]:
     """Beam's options stand among the inputs. If they stand alone, the inputs are in --config."""
-    console.spare_tensorflow()
+    spare.training_tools()
     with console.quiet(verbose):
         inputs, beam_options = _split_beam_options(list(context.params[argument] or []), context)
     typed = {argument: inputs or None, "beam_options": beam_options or None}

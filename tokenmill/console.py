@@ -60,12 +60,6 @@ def quiet(verbose: bool) -> Iterator[None]:
             logger.setLevel(level)
 
 
-def spare_tensorflow() -> None:
-    """Tokenizing needs neither a GPU's memory nor the second it takes to import Keras 3."""
-    os.environ.update(CUDA_VISIBLE_DEVICES="", TF_USE_LEGACY_KERAS="1")
-    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # Each core already has its own batch.
-
-
 def import_quietly(name: str, verbose: bool = False) -> ModuleType:
     """Imports a module that loads TensorFlow, which writes to descriptor 2 whatever its log level."""
     # TensorFlow leaves oneDNN off on CPUs without AVX-512, where it still trains a fifth faster.

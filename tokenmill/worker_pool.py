@@ -21,7 +21,7 @@ from apache_beam.portability.api import beam_fn_api_pb2 as messages
 from apache_beam.portability.api import beam_fn_api_pb2_grpc as services
 from apache_beam.runners.worker.sdk_worker import SdkHarness
 
-from tokenmill import console
+from tokenmill import spare
 
 _log = logging.getLogger(__name__)
 _PRELOADED = ["tokenmill.beam_jobs.preprocess", "apache_beam.runners.worker.sdk_worker"]
@@ -64,7 +64,7 @@ def main() -> None:
     # Whoever reaches the pool can run code in it, and only its own task manager has to.
     parser.add_argument("--address", required=True, help="the host and port to listen on")
     address = parser.parse_args().address
-    console.spare_tensorflow()
+    spare.training_tools()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", force=True)
     server = grpc.server(ThreadPoolExecutor(), options=[("grpc.so_reuseport", 0)])
     services.add_BeamFnExternalWorkerPoolServicer_to_server(WorkerPool(), server)

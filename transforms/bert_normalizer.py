@@ -26,6 +26,7 @@ def tables() -> dict[str, list[list[int]]]:
     )
 
 
+@functools.cache
 def _points(table: str) -> set[int]:
     return {point for start, stop in tables()[table] for point in range(start, stop)}
 

@@ -28,15 +28,16 @@ def cut_by_word(texts: tf.Tensor, cut: Callable[[tf.Tensor], Cut], with_offsets:
     first_words = tf.searchsorted(places[:, 0], tf.range(tf.size(texts, tf.int64) + 1))
     distinct, which = tf.unique(words)
     found = cut(distinct)
-    ids, splits = gather_runs(found.ids, found.splits, which)
     if not with_offsets:
+        ids, splits = gather_runs(found.ids, found.splits, which)
         return Cut(ids, tf.gather(splits, first_words))
+    pieces, splits = gather_runs(tf.range(tf.size(found.ids)), found.splits, which)
     widths = tf.cast(tf.strings.length(distinct, unit="UTF8_CHAR") + 1, tf.int64)
     before = tf.cumsum(tf.gather(widths, which), exclusive=True)
     before -= tf.gather(before, tf.gather(first_words, places[:, 0]))
     shifts = tf.gather(before, rows_of(splits))
-    starts, ends = (gather_runs(o, found.splits, which)[0] + shifts for o in found[2:])
-    return Cut(ids, tf.gather(splits, first_words), starts, ends)
+    starts, ends = (tf.gather(offsets, pieces) + shifts for offsets in found[2:])
+    return Cut(tf.gather(found.ids, pieces), tf.gather(splits, first_words), starts, ends)
 
 
 def split_normalized(

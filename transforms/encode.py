@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tokenmill.errors import InputError
 from tokenmill.spec import PreprocessSpec
-from tokenmill.transforms import segments
+from tokenmill.transforms import segments, traced
 from tokenmill.transforms.features import (
     IDS,
     MASK,
@@ -38,15 +38,22 @@ def choose_template(spec: PreprocessSpec, tokenizer: Vocabulary) -> segments.Tem
 
 def encode_texts(inputs: Tensors, spec: PreprocessSpec, tokenizer: Vocabulary) -> Tensors:
     """Gives a record for each row, with all its features but the label."""
-    template, count = choose_template(spec, tokenizer), len(spec.text)
+    texts, template = [inputs[name] for name in spec.text], choose_template(spec, tokenizer)
+    joined, lost = _join(texts, tokenizer=tokenizer, template=template, most=spec.max_length)
+    return complete(joined, lost, inputs, spec, tokenizer)
+
+
+@traced.once
+def _join(
+    texts: list[tf.Tensor], *, tokenizer: Vocabulary, template: segments.Template, most: int
+) -> tuple[Tensors, tf.Tensor]:
     # One call for all segments keeps one copy of the vocabulary in the graph.
-    tokens = tokenizer.tokenize(tf.concat([inputs[name] for name in spec.text], axis=0))
-    rows = tf.size(inputs[spec.text[0]], tf.int64)
-    parts = [_rows(tokens, rows * index, rows * (index + 1)) for index in range(count)]
+    tokens, rows = tokenizer.tokenize(tf.concat(texts, axis=0)), tf.size(texts[0], tf.int64)
+    parts = [_rows(tokens, rows * index, rows * (index + 1)) for index in range(len(texts))]
     lengths = tf.stack([part.row_lengths() for part in parts], axis=1)
-    kept = segments.longest_first(lengths, spec.max_length - template.size(count))
+    kept = segments.longest_first(lengths, most - template.size(len(texts)))
     joined = sequences(*segments.combine_segments(parts, template, kept))
-    return complete(joined, tf.reduce_sum(lengths - kept, axis=1), inputs, spec, tokenizer)
+    return joined, tf.reduce_sum(lengths - kept, axis=1)
 
 
 def sequences(ids: tf.RaggedTensor, segment_ids: tf.RaggedTensor) -> dict[str, tf.RaggedTensor]:

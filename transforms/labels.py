@@ -16,7 +16,7 @@ import tensorflow_transform as tft
 
 from tokenmill import files
 from tokenmill.errors import InputError
-from tokenmill.transforms import assets, label_check
+from tokenmill.transforms import assets, label_check, traced
 from tokenmill.transforms.task import Task
 
 ASSET = "labels"
@@ -113,6 +113,7 @@ def analyze(labels: tf.Tensor, learn: "_LearnLabels") -> tf.Tensor:
     return names
 
 
+@traced.once
 def look_up(labels: tf.Tensor, names: tf.Tensor) -> tf.Tensor:
     """Gives each label's place among the names, in its own case or else in any; -1 if it has none."""
     distinct, places = tf.unique(labels)

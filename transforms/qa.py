@@ -16,10 +16,11 @@ import tensorflow as tf
 
 from tokenmill import lists
 from tokenmill.errors import InputError
-from tokenmill.transforms import answers, encode, features, labels, windows
+from tokenmill.transforms import answers, encode, features, labels, traced, windows
 from tokenmill.transforms.by_word import Cut, rows_of
 from tokenmill.transforms.features import Tensors
 from tokenmill.transforms.runs import gather_runs, split_lists
+from tokenmill.transforms.segments import Template
 from tokenmill.transforms.task import Problems, Task
 from tokenmill.transforms.vocabulary import Vocabulary
 
@@ -74,33 +75,19 @@ class Qa(Task):
         spec, template = self.spec, encode.choose_template(self.spec, tokenizer)
         questions, contexts = (inputs[name] for name in spec.text)
         room = spec.max_length - template.size(2)
-        # A question leaves at least a quarter of what is not overlap to new context.
-        longest = room - spec.stride - max(1, (room - spec.stride) // 4)
-        # One call keeps one copy of the vocabulary in the graph.
-        distinct, which = tf.unique(tf.concat([questions, contexts], axis=0))
-        cut, count = tokenizer.tokenize_with_offsets(distinct), tf.size(questions)
-        asked = gather_runs(cut.ids, cut.splits, which[:count])
-        question, lost = windows.from_one_to(longest, *asked, tokenizer.unk_id)
-        ids, splits = gather_runs(cut.ids, cut.splits, which[count:])
-        context = Cut(ids, splits, *(gather_runs(o, cut.splits, which[count:])[0] for o in cut[2:]))
-
-        left = room - (question.splits[1:] - question.splits[:-1])
-        found = windows.cut_windows(tf.range(splits[-1] + 1), splits, left, spec.stride)
-        layout = windows.Layout([question], ids, found, template)
-        sequences = {
-            **encode.sequences(layout.ids, layout.segment_ids),
-            features.TOKEN_STARTS: layout.line_up(context.starts, 0),
-            features.TOKEN_ENDS: layout.line_up(context.ends, 0),
-        }
-        # Later windows take the empty row that is added at the end.
-        sources = tf.where(found.numbers == 0, found.rows, tf.cast(count, tf.int64))
+        sequences, lost, context, found, first_places = _lay_out(
+            questions,
+            contexts,
+            tokenizer=tokenizer,
+            template=template,
+            room=room,
+            stride=spec.stride,
+        )
         written = [inputs[name] for name in self.label_columns]
-        given = gather_runs(*split_lists(tf.concat([written[0], [""]], 0)), sources)
         return {
             **encode.complete(sequences, lost, inputs, spec, tokenizer, found),
-            **_place_answers(written, context, found, layout.first_places),
-            features.CONTEXT: tf.gather(tf.concat([contexts, [""]], 0), sources),
-            features.ANSWERS: tf.RaggedTensor.from_row_splits(*given, validate=False),
+            **_place_answers(written, context, found, first_places),
+            features.CONTEXT: found.first_only(contexts),
         }
 
     def lacks_label(self, records: pa.RecordBatch) -> np.ndarray:
@@ -117,8 +104,8 @@ class Qa(Task):
         return np.where(is_first, tokens, of_context - self.spec.stride)
 
     def tally(self, rows: pa.Table, records: pa.RecordBatch) -> dict[str, int]:
-        firsts = records.filter(records[features.WINDOW].flatten().to_numpy() == 0)
-        names = (features.ANSWER_SPAN, features.ANSWERS)
+        names = [features.ANSWER_SPAN, features.ANSWERS]
+        firsts = records.select(names).filter(records[features.WINDOW].flatten().to_numpy() == 0)
         counts = collections.Counter(unanswerable=0, long_answers=0, inexact_answers=0)
         counts["unanswerable"] = (rows[self.label_columns[0]].to_pylist()).count(lists.SEPARATOR)
         contexts = rows[self.spec.text[1]].to_pylist()
@@ -143,6 +130,39 @@ def _check_answers(context: str, texts: list[str], starts: list[str]) -> str | N
     return None
 
 
+@traced.once
+def _lay_out(
+    questions: tf.Tensor,
+    contexts: tf.Tensor,
+    *,
+    tokenizer: Vocabulary,
+    template: Template,
+    room: int,
+    stride: int,
+) -> tuple[Tensors, tf.Tensor, Cut, windows.Windows, tf.Tensor]:
+    """The features by id, the questions' lost tokens, the contexts' tokens, and their windows."""
+    # A question leaves at least a quarter of what is not overlap to new context.
+    longest = room - stride - max(1, (room - stride) // 4)
+    # One call keeps one copy of the vocabulary in the graph.
+    distinct, which = tf.unique(tf.concat([questions, contexts], axis=0))
+    cut, count = tokenizer.tokenize_with_offsets(distinct), tf.size(questions)
+    asked = gather_runs(cut.ids, cut.splits, which[:count])
+    question, lost = windows.from_one_to(longest, *asked, tokenizer.unk_id)
+    ids, splits = gather_runs(cut.ids, cut.splits, which[count:])
+    context = Cut(ids, splits, *(gather_runs(o, cut.splits, which[count:])[0] for o in cut[2:]))
+
+    left = room - (question.splits[1:] - question.splits[:-1])
+    found = windows.cut_windows(tf.range(splits[-1] + 1), splits, left, stride)
+    layout = windows.Layout([question], ids, found, template)
+    sequences = {
+        **encode.sequences(layout.ids, layout.segment_ids),
+        features.TOKEN_STARTS: layout.line_up(context.starts, 0),
+        features.TOKEN_ENDS: layout.line_up(context.ends, 0),
+    }
+    return sequences, lost, context, found, layout.first_places
+
+
+@traced.once
 def _place_answers(
     written: Sequence[tf.Tensor], context: Cut, found: windows.Windows, first_places: tf.Tensor
 ) -> Tensors:
@@ -174,4 +194,5 @@ def _place_answers(
     absent = -tf.cast(text == "", tf.int64)
     for name, token in ((features.START, first), (features.END, last)):
         outputs[name] = tf.where(is_inside, token - found.starts + first_places, absent)
-    return outputs
+    given = split_lists(found.first_only(written[0]))
+    return outputs | {features.ANSWERS: tf.RaggedTensor.from_row_splits(*given, validate=False)}

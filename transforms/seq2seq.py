@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from tokenmill.errors import InputError
 from tokenmill.spec import PreprocessSpec
-from tokenmill.transforms import encode, features, segments
+from tokenmill.transforms import encode, features, segments, traced
 from tokenmill.transforms.features import TARGET_IDS, TARGET_TEXT, TARGET_TOKENS_CUT, Tensors
 from tokenmill.transforms.task import IdFeature, Problems, Task
 from tokenmill.transforms.vocabulary import Vocabulary
@@ -70,12 +70,7 @@ class Seq2seq(Task):
         source = dict(encode.encode_texts(self._prefixed(inputs), spec, tokenizer))
         del source[features.SEGMENT_IDS]
         # Apart from the source, so that serving needs no target.
-        pieces = tokenizer.tokenize(written)
-        assert tokenizer.end_id is not None
-        ended = segments.combine_segments([pieces], segments.Template(end=(tokenizer.end_id,)))[0]
-        lengths = tf.where(tf.equal(written, ""), np.int64(0), ended.row_lengths())
-        kept = tf.minimum(lengths, spec.max_target_length)
-        ids = segments.combine_segments([ended], segments.Template(), kept[:, None])[0]
+        ids, lost = _encode_target(written, tokenizer=tokenizer, most=spec.max_target_length)
         return {
             **source,
             **{name: tf.identity(inputs[name]) for name in spec.keep},  # Without the prefix.
@@ -83,7 +78,7 @@ class Seq2seq(Task):
             if spec.pad
             else ids,
             TARGET_TEXT: tf.identity(written),
-            TARGET_TOKENS_CUT: lengths - kept,
+            TARGET_TOKENS_CUT: lost,
         }
 
     def lacks_label(self, records: pa.RecordBatch) -> np.ndarray:
@@ -100,3 +95,15 @@ class Seq2seq(Task):
     def _prefixed(self, inputs: Tensors) -> Tensors:
         first, prefix = self.spec.text[0], self.spec.prefix
         return {**inputs, first: tf.strings.join([prefix, inputs[first]])} if prefix else inputs
+
+
+@traced.once
+def _encode_target(
+    texts: tf.Tensor, *, tokenizer: Vocabulary, most: int
+) -> tuple[tf.RaggedTensor, tf.Tensor]:
+    assert tokenizer.end_id is not None
+    template = segments.Template(end=(tokenizer.end_id,))
+    ended = segments.combine_segments([tokenizer.tokenize(texts)], template)[0]
+    lengths = tf.where(tf.equal(texts, ""), np.int64(0), ended.row_lengths())
+    kept = tf.minimum(lengths, most)
+    return segments.combine_segments([ended], segments.Template(), kept[:, None])[0], lengths - kept

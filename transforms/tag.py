@@ -15,12 +15,14 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from tokenmill import lists
-from tokenmill.transforms import encode, features, labels, windows
+from tokenmill.transforms import encode, features, labels, traced, windows
 from tokenmill.transforms.features import NO_TAG, SENTENCE, TAGS, WORD_STARTS, Tensors
 from tokenmill.transforms.runs import gather_runs, split_lists
+from tokenmill.transforms.segments import Template
 from tokenmill.transforms.task import IdFeature, Problems
 from tokenmill.transforms.vocabulary import Vocabulary
 
+_WORD_NUMBERS = "word_numbers"  # On first pieces, the word's number in the batch, from 1.
 _IN_A_SCHEME = re.compile(r"O|[BIMESLU](-.+)?", re.IGNORECASE)
 
 
@@ -57,44 +59,21 @@ class Tag(labels.LabelledTask):
 
     def preprocessing_fn(self, inputs: Tensors, tokenizer: Vocabulary, folder: str) -> Tensors:
         spec, template = self.spec, encode.choose_template(self.spec, tokenizer)
-        room = spec.max_length - template.size(1)
-        words, splits = split_lists(inputs[spec.text[0]])
-        distinct, which = tf.unique(words)
-        pieces = tokenizer.tokenize(distinct)
-        cut, lost = windows.from_one_to(room, pieces.values, pieces.row_splits, tokenizer.unk_id)
-        ids, bounds = gather_runs(cut.ids, cut.splits, which)
-        found = windows.cut_windows(bounds, splits, tf.zeros_like(splits[1:]) + room, overlap=0)
-        layout = windows.Layout([], ids, found, template)
-
-        def on_first_pieces(values: tf.Tensor, elsewhere: int) -> tf.RaggedTensor:
-            spread = windows.scatter(values - elsewhere, bounds[:-1], bounds[-1]) + elsewhere
-            return layout.line_up(spread, elsewhere)
-
-        sequences = {
-            **encode.sequences(layout.ids, layout.segment_ids),
-            TAGS: on_first_pieces(self._tag_ids(inputs[spec.label], splits, folder), NO_TAG),
-            WORD_STARTS: on_first_pieces(tf.ones_like(bounds[1:]), 0),
-        }
-        if not tokenizer.has_subwords:
-            sequences = {SENTENCE: layout.ids, **{n: sequences[n] for n in (TAGS, WORD_STARTS)}}
-        lost_before = tf.gather(tf.pad(tf.cumsum(tf.gather(lost, which)), [[1, 0]]), splits)
-        lost = lost_before[1:] - lost_before[:-1]
-        return encode.complete(sequences, lost, inputs, spec, tokenizer, found)
-
-    def _tag_ids(self, written: tf.Tensor, word_splits: tf.Tensor, folder: str) -> tf.Tensor:
-        """Gives -1 to each word of a row that has no tags."""
-        tags, splits = split_lists(written)
+        words, room = inputs[spec.text[0]], spec.max_length - template.size(1)
+        sequences, lost, found, splits = _lay_out(
+            words, tokenizer=tokenizer, template=template, room=room
+        )
+        tags, tag_splits = split_lists(inputs[spec.label])
         names = self.names_in_graph(tags, folder, _order)
         ids = labels.look_up(tags, names)
-        if self.spec.labels:  # Data sets often store a tag as its id.
-            ids = tf.where(
-                ids >= 0, ids, labels.look_up(tags, tf.as_string(tf.range(tf.size(names))))
-            )
-        starts = word_splits[:-1]
-        is_tagged = splits[1:] - splits[:-1] == word_splits[1:] - starts
-        starts = tf.where(is_tagged, splits[:-1], splits[-1])
-        places = windows.runs(starts, starts + word_splits[1:] - word_splits[:-1]).values
-        return tf.gather(tf.concat([ids, [-1]], axis=0), tf.minimum(places, splits[-1]))
+        if spec.labels:  # Data sets often store a tag as its id.
+            as_ids = labels.look_up(tags, tf.as_string(tf.range(tf.size(names))))
+            ids = tf.where(ids >= 0, ids, as_ids)
+        sequences[TAGS] = _place_tags(ids, tag_splits, splits, sequences.pop(_WORD_NUMBERS))
+        if not tokenizer.has_subwords:
+            own = {name: sequences[name] for name in (TAGS, WORD_STARTS)}
+            sequences = {SENTENCE: sequences[features.IDS], **own}
+        return encode.complete(sequences, lost, inputs, spec, tokenizer, found)
 
     def lacks_label(self, records: pa.RecordBatch) -> np.ndarray:
         return lists.any_item(records[TAGS], pc.equal(records[TAGS].values, -1))
@@ -126,6 +105,41 @@ class Tag(labels.LabelledTask):
 
     def json_files(self, labels: Any) -> dict[str, Any]:
         return {"tags.json": {name: index for index, name in enumerate(labels)}}
+
+
+@traced.once
+def _lay_out(
+    sentences: tf.Tensor, *, tokenizer: Vocabulary, template: Template, room: int
+) -> tuple[Tensors, tf.Tensor, windows.Windows, tf.Tensor]:
+    """The features by id, each row's lost tokens, the windows, and the splits of the rows' words."""
+    words, splits = split_lists(sentences)
+    distinct, which = tf.unique(words)
+    pieces = tokenizer.tokenize(distinct)
+    cut, lost = windows.from_one_to(room, pieces.values, pieces.row_splits, tokenizer.unk_id)
+    ids, bounds = gather_runs(cut.ids, cut.splits, which)
+    found = windows.cut_windows(bounds, splits, tf.zeros_like(splits[1:]) + room, overlap=0)
+    layout = windows.Layout([], ids, found, template)
+    numbers = windows.scatter(tf.range(1, splits[-1] + 1), bounds[:-1], bounds[-1])
+    numbers = layout.line_up(numbers, 0)
+    sequences = {
+        **encode.sequences(layout.ids, layout.segment_ids),
+        WORD_STARTS: numbers.with_values(tf.minimum(numbers.values, 1)),
+        _WORD_NUMBERS: numbers,
+    }
+    lost_before = tf.gather(tf.pad(tf.cumsum(tf.gather(lost, which)), [[1, 0]]), splits)
+    return sequences, lost_before[1:] - lost_before[:-1], found, splits
+
+
+@traced.once
+def _place_tags(
+    ids: tf.Tensor, splits: tf.Tensor, word_splits: tf.Tensor, numbers: tf.RaggedTensor
+) -> tf.RaggedTensor:
+    """Gives -1 to each word of a row that has no tags."""
+    counts = word_splits[1:] - word_splits[:-1]
+    starts = tf.where(splits[1:] - splits[:-1] == counts, splits[:-1], splits[-1])
+    places = tf.minimum(windows.runs(starts, starts + counts).values, splits[-1])
+    by_word = tf.gather(tf.concat([ids, [-1]], axis=0), places)
+    return numbers.with_values(tf.gather(tf.concat([[NO_TAG], by_word], axis=0), numbers.values))
 
 
 def _order(counts: Mapping[str, int]) -> list[str]:

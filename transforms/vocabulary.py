@@ -136,7 +136,7 @@ class _Graph(NamedTuple):
 
 @functools.lru_cache(8)
 def _trace(vocabulary: Vocabulary) -> _Graph:
-    """tf.Transform traces a preprocessing_fn five times; this part is built once in a process."""
+    """Built once in a process, for eager calls too, since it holds the whole vocabulary."""
     traced = tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     return _Graph(
         traced(lambda texts: vocabulary.cut(texts, False)),

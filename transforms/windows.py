@@ -22,7 +22,7 @@ class Windows(NamedTuple):
         return runs(self.starts, self.stops)
 
     def first_only(self, values: tf.Tensor) -> tf.Tensor:
-        """Gives each row's value to its first window, and zero to the others."""
+        """Gives each row's value to its first window, and zero or "" to the others."""
         return tf.where(self.numbers == 0, tf.gather(values, self.rows), tf.zeros([], values.dtype))
 
 
