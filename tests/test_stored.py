@@ -35,3 +35,11 @@ def test_taggers_readers_vocabularies_and_vectors_open_whole(tmp_path, monkeypat
         tokenizer = tokenmill.Tokenizer.load(kind)
         assert tokenizer.encode("Good films, BAD fox", special_tokens=True) == then[kind]
     assert tokenmill.PieceVectors.load("vectors").of_text("good film").tolist() == then["vectors"]
+
+
+def test_a_translator_and_a_dataset_with_statistics_open_whole(tmp_path, monkeypatch):
+    then = unpack("format_1_seq2seq", tmp_path, monkeypatch)
+    tokenmill.preprocess("rows.jsonl", like="data", output="like")
+    assert tokenmill.evaluate("model", "data") == then["evaluate"]
+    assert list(tokenmill.predict("model", "rows.jsonl", beams=2)) == then["predict"]
+    assert tokenmill.evaluate("model", "like", split="train")["chrf"] == then["evaluate"]["chrf"]
